@@ -1,0 +1,1 @@
+//! Kernel IR into aarch64 machine code.

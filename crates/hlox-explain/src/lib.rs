@@ -1,0 +1,1 @@
+//! The report on where a program spends its time.

@@ -1,0 +1,1 @@
+//! Splits federated programs into MapReduce form.

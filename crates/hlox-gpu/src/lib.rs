@@ -1,0 +1,1 @@
+//! Plans into blocks and threads, and those into PTX.

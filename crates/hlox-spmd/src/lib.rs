@@ -1,0 +1,1 @@
+//! Shardings and the programs that each device runs.
