@@ -10,8 +10,8 @@ use smallvec::SmallVec;
 
 use crate::function::Definition;
 use crate::{
-    Access, BinaryOp, Block, BlockData, Cast, Condition, Edge, Function, Inst, Kind, Local, Op, Terminator,
-    Type, UnaryOp, Value,
+    Access, BinaryOp, Block, BlockData, Cast, Condition, Edge, Function, GpuOp, Inst, Kind, Local, Op,
+    Terminator, Type, UnaryOp, Value,
 };
 
 /// A function under construction, readable as one.
@@ -190,6 +190,10 @@ impl Builder {
     /// An unmasked store at full width.
     pub fn store(&mut self, value: Value, address: Value, offset: i32) {
         self.inst(Op::Store { access: Access::Full, offset }, &[address, value], self.ty(value));
+    }
+
+    pub fn gpu(&mut self, op: GpuOp, args: &[Value], ty: Type) -> Value {
+        self.inst(Op::Gpu(op), args, ty)
     }
 
     /// The address of a new stack slot.

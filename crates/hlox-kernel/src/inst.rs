@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use crate::{FunctionId, Kind, Local, Type, Value};
+use crate::{FunctionId, GpuOp, Kind, Local, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum UnaryOp {
@@ -194,6 +194,7 @@ pub enum Op {
     Call(FunctionId),
     /// As `Call`, with the callee's address before the arguments.
     CallIndirect,
+    Gpu(GpuOp),
 }
 
 impl Op {
@@ -203,7 +204,10 @@ impl Op {
 
     /// Whether other instructions may use the result.
     pub fn has_value(&self) -> bool {
-        !matches!(self, Op::Store { .. } | Op::Scatter { .. } | Op::Prefetch { .. })
+        match self {
+            Op::Gpu(op) => op.has_value(),
+            _ => !matches!(self, Op::Store { .. } | Op::Scatter { .. } | Op::Prefetch { .. }),
+        }
     }
 
     /// What a memory op adds to its address.
@@ -251,7 +255,10 @@ impl Op {
     }
 
     pub fn writes_memory(&self) -> bool {
-        matches!(self, Op::Store { .. } | Op::Scatter { .. } | Op::Call(_) | Op::CallIndirect)
+        match self {
+            Op::Gpu(op) => op.writes_memory(),
+            _ => matches!(self, Op::Store { .. } | Op::Scatter { .. } | Op::Call(_) | Op::CallIndirect),
+        }
     }
 
     pub fn reads_memory(&self) -> bool {
@@ -260,7 +267,11 @@ impl Op {
 
     /// Whether the op stays even if nothing uses its value.
     pub fn has_effect(&self) -> bool {
-        self.writes_memory() || matches!(self, Op::Prefetch { .. })
+        match self {
+            Op::Prefetch { .. } => true,
+            Op::Gpu(op) if op.is_collective() => true,
+            _ => self.writes_memory(),
+        }
     }
 }
 

@@ -33,6 +33,7 @@ impl Display for Op {
             Op::LocalAddress(local) => format!("address {local}"),
             Op::FunctionAddress(function) => format!("address {function}"),
             Op::Call(function) => format!("call {function}"),
+            Op::Gpu(op) => snake_case(op).replace("(_", "("),
             _ => snake_case(self),
         })
     }

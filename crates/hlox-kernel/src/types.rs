@@ -62,7 +62,7 @@ impl Kind {
     }
 }
 
-/// A scalar, or a vector of 4, 8 or 16 lanes that fits one of the target's registers.
+/// A scalar, or a vector of 2, 4, 8 or 16 lanes that fits one of the target's registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub kind: Kind,

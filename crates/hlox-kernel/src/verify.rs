@@ -117,7 +117,7 @@ fn list(types: &[Type]) -> String {
 }
 
 fn check_type(ty: Type) -> Result<(), String> {
-    let fits = matches!(ty.lanes, 1 | 4 | 8 | 16) && u32::from(ty.lanes) * ty.kind.bits() <= 512;
+    let fits = matches!(ty.lanes, 1 | 2 | 4 | 8 | 16) && u32::from(ty.lanes) * ty.kind.bits() <= 512;
     require(fits, || format!("no register holds {ty}"))
 }
 
@@ -169,6 +169,7 @@ fn is_well_typed(function: &Function, inst: &Inst, args: &[Type]) -> bool {
         }
         (Op::Prefetch { .. }, [Type::ADDRESS]) => true,
         (Op::LocalAddress(local), []) => ty == Type::ADDRESS && function.locals.is_valid(*local),
+        (Op::Gpu(op), _) => op.is_well_typed(args, ty),
         (Op::FunctionAddress(_), []) => ty == Type::ADDRESS,
         (Op::Call(_), args) | (Op::CallIndirect, [Type::ADDRESS, args @ ..]) => {
             ty == Type::ADDRESS && are_call_arguments(args)

@@ -31,7 +31,7 @@ mod swap;
 mod updates;
 mod walk;
 
-pub use options::{OPTIONS, OptionError, OptionSpec, Options, ShuffleInputs};
+pub use options::{OPTIONS, OptionError, OptionSpec, Options, Processor, ShuffleInputs};
 pub use passes::{PASSES, Pass};
 pub use pipeline::{Optimized, PassStats, optimize, run_passes};
 pub use shuffle::InputShuffle;

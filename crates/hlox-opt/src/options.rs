@@ -12,9 +12,19 @@ pub enum ShuffleInputs {
     Never,
 }
 
+/// The kind of processor that will run the program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Processor {
+    #[default]
+    Cpu,
+    Gpu,
+}
+
 /// The settings of one compilation.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Options {
+    /// Follows from the target, so it is not among [`OPTIONS`].
+    pub processor: Processor,
     pub fold: bool,
     pub shuffle_inputs: ShuffleInputs,
     /// The names of passes that the default pipeline leaves out.
@@ -23,7 +33,12 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { fold: true, shuffle_inputs: ShuffleInputs::Auto, disabled_passes: Vec::new() }
+        Self {
+            processor: Processor::Cpu,
+            fold: true,
+            shuffle_inputs: ShuffleInputs::Auto,
+            disabled_passes: Vec::new(),
+        }
     }
 }
 

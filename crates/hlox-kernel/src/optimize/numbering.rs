@@ -77,7 +77,7 @@ fn hash(inst: &Inst) -> u32 {
 }
 
 fn are_equal(a: &Inst, b: &Inst) -> bool {
-    a.op == b.op && a.ty == b.ty && canonical_args(a) == canonical_args(b)
+    a.op == b.op && a.ty == b.ty && canonical_args(a) == canonical_args(b) && a.args.get(3) == b.args.get(3)
 }
 
 fn is_cheaper_than_a_spill(function: &Function, inst: &Inst) -> bool {
