@@ -16,9 +16,11 @@ abstract_token = core.abstract_token
 _BELOW_CPU_PRIORITY = -100
 
 
-def register_platform(platform: str, library_path: str) -> None:
+def register_platform(platform: str, library_path: str, options: Callable[[], dict[str, Any]]) -> None:
     """Registers a PJRT plugin that stays out of the way of those who do not ask for it."""
-    xla_bridge.register_plugin(platform, priority=_BELOW_CPU_PRIORITY, library_path=library_path)
+    xla_bridge.register_plugin(
+        platform, priority=_BELOW_CPU_PRIORITY, library_path=library_path, options=options
+    )
     registration = xla_bridge._backend_factories[platform]
     registration.fail_quietly = True
     registration.experimental = False

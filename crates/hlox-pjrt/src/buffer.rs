@@ -4,7 +4,7 @@ use hlox::{Memory, TensorType};
 
 use crate::abi::calls::*;
 use crate::abi::{Source, Table, View};
-use crate::client::{DEVICE, MemorySpace};
+use crate::device::MemorySpace;
 use crate::element;
 use crate::error::{Error, Result};
 use crate::event::{Event, Promise};
@@ -12,7 +12,7 @@ use crate::lendable::{Lendable, Loan};
 
 pub struct Buffer {
     pub ty: TensorType,
-    space: &'static MemorySpace,
+    pub space: &'static MemorySpace,
     storage: Lendable<Storage>,
 }
 
@@ -109,7 +109,7 @@ fn install_description(table: &mut Table) {
     table.infallible(|call: &mut BufferOnDeviceSizeInBytes| {
         call.on_device_size_in_bytes.write(call.buffer.ty.bytes());
     });
-    table.infallible(|call: &mut BufferDevice| _ = call.device.write(&DEVICE));
+    table.infallible(|call: &mut BufferDevice| _ = call.device.write(call.buffer.space.device));
     table.infallible(|call: &mut BufferMemory| _ = call.memory.write(call.buffer.space));
     // This is what lets `np.asarray` use the memory where it is.
     table.infallible(|call: &mut BufferIsOnCpu| _ = call.is_on_cpu.write(true));

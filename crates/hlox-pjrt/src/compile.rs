@@ -6,7 +6,9 @@ use hlox::{Compiler, Module, OPTIONS};
 
 use crate::abi::Table;
 use crate::abi::calls::{ClientCompile, ExecutableDeserializeAndLoad, ExecutableSerialize};
+use crate::assignment::Assignment;
 use crate::callback;
+use crate::client::Client;
 use crate::error::{Code, Error, Result};
 use crate::executable::Executable;
 use crate::protobuf::Message;
@@ -15,10 +17,6 @@ use crate::protobuf::Message;
 mod field {
     pub const BUILD_OPTIONS: u64 = 3;
     pub const OVERRIDES: u64 = 7;
-
-    pub const REPLICAS: u64 = 4;
-    pub const PARTITIONS: u64 = 5;
-    pub const DEVICE_ASSIGNMENT: u64 = 9;
 
     pub const NAME: u64 = 1;
     pub const VALUE: u64 = 2;
@@ -52,20 +50,19 @@ impl Recipe {
         Some(Self { program: program.to_vec(), options: options.to_vec() })
     }
 
-    fn compile(self) -> Result<Arc<Executable>> {
+    fn compile(self, client: &Client) -> Result<Arc<Executable>> {
         let options = Message::parse(&self.options)?;
-        let build = options.message(field::BUILD_OPTIONS)?;
-        if [field::REPLICAS, field::PARTITIONS].iter().any(|&count| build.number(count) > Some(1)) {
+        let assignment = Assignment::new(client, &options.message(field::BUILD_OPTIONS)?)?;
+        if assignment.devices.len() > 1 {
             return Err(Error::new(Code::Unimplemented, "hlox runs each program on one device"));
         }
-        let device_assignment = build.bytes(field::DEVICE_ASSIGNMENT).unwrap_or_default().to_vec();
         let mut compiler = Compiler::new();
         compiler.host_functions(callback::resolve);
         for entry in options.repeated(field::OVERRIDES) {
             apply_override(&mut compiler, &Message::parse(entry)?)?;
         }
         let compiled = compiler.compile(&Module::parse(&self.program, "the JAX program")?)?;
-        Ok(Arc::new(Executable::new(compiled, self, device_assignment)))
+        Ok(Arc::new(Executable::new(compiled, self, assignment)))
     }
 }
 
@@ -108,7 +105,7 @@ fn compile(call: &mut ClientCompile) -> Result<()> {
         return Err(Error::new(Code::Unimplemented, format!("hlox reads the format `mlir`, not `{format}`")));
     }
     let recipe = Recipe { program: call.program.code.to_vec(), options: call.compile_options.to_vec() };
-    call.executable.write(Box::new(recipe.compile()?));
+    call.executable.write(Box::new(recipe.compile(call.client)?));
     Ok(())
 }
 
@@ -118,6 +115,6 @@ fn deserialize(call: &mut ExecutableDeserializeAndLoad) -> Result<()> {
     if !call.overridden_serialized_compile_options.is_empty() {
         recipe.options = call.overridden_serialized_compile_options.to_vec();
     }
-    call.loaded_executable.write(Box::new(recipe.compile()?));
+    call.loaded_executable.write(Box::new(recipe.compile(call.client)?));
     Ok(())
 }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 use crate::abi::calls::*;
 use crate::abi::{Table, View};
 use crate::analysis::Properties;
-use crate::client::DEVICES;
+use crate::assignment::Assignment;
 use crate::compile::Recipe;
 use crate::element;
 use crate::layout::Layout;
@@ -21,8 +21,7 @@ pub struct Executable {
     pub output_layouts: Vec<Layout>,
     pub properties: OnceLock<Properties>,
     pub text: OnceLock<String>,
-    /// A serialised `DeviceAssignmentProto`, or nothing.
-    device_assignment: Vec<u8>,
+    pub assignment: Assignment,
     fingerprint: String,
     output_elements: Vec<u32>,
     output_ranks: Vec<usize>,
@@ -31,14 +30,14 @@ pub struct Executable {
 }
 
 impl Executable {
-    pub fn new(compiled: hlox::Executable, recipe: Recipe, device_assignment: Vec<u8>) -> Self {
+    pub fn new(compiled: hlox::Executable, recipe: Recipe, assignment: Assignment) -> Self {
         let (parameters, results) = (compiled.signature().parameters(), compiled.signature().results());
         Self {
             parameter_layouts: parameters.iter().map(Layout::of).collect(),
             output_layouts: results.iter().map(Layout::of).collect(),
             properties: OnceLock::new(),
             text: OnceLock::new(),
-            device_assignment,
+            assignment,
             fingerprint: format!("{:032x}", xxh3_128_with_seed(&recipe.program, xxh3_64(&recipe.options))),
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),
@@ -94,16 +93,20 @@ fn install_lifetime(table: &mut Table) {
 }
 
 fn install_placement(table: &mut Table) {
-    table.infallible(|call: &mut ExecutableNumReplicas| _ = call.num_replicas.write(1));
-    table.infallible(|call: &mut ExecutableNumPartitions| _ = call.num_partitions.write(1));
+    table.infallible(|call: &mut ExecutableNumReplicas| {
+        _ = call.num_replicas.write(call.executable.assignment.replicas)
+    });
+    table.infallible(|call: &mut ExecutableNumPartitions| {
+        _ = call.num_partitions.write(call.executable.assignment.partitions)
+    });
     table.infallible(|call: &mut LoadedExecutableAddressableDevices| {
-        call.addressable_devices.write(View::of(&DEVICES));
+        call.addressable_devices.write(View::of(&call.executable.assignment.devices));
     });
     table.infallible(|call: &mut LoadedExecutableAddressableDeviceLogicalIds| {
-        call.addressable_device_logical_ids.write(View::of(&[[0, 0]]));
+        call.addressable_device_logical_ids.write(View::of(&call.executable.assignment.logical_ids));
     });
     table.infallible(|call: &mut LoadedExecutableGetDeviceAssignment| {
-        call.serialized_bytes.write(call.executable.device_assignment.clone().into());
+        call.serialized_bytes.write(call.executable.assignment.serialized.clone().into());
     });
     // Null lists say that nothing is sharded. Left unanswered, jaxlib would instead have the
     // optimised program printed and parsed after every compilation.

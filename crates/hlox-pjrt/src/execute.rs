@@ -7,7 +7,6 @@ use smallvec::SmallVec;
 use crate::abi::calls::{Launch, LoadedExecutableExecute};
 use crate::abi::{Ref, Table};
 use crate::buffer::{self, Buffer, Storage};
-use crate::client::DEFAULT_SPACE;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::lendable::Loan;
@@ -43,8 +42,9 @@ fn run(launch: Launch) -> Result<()> {
         loans.iter().map(|loan| loan.as_ref().map_or(&[][..], |loan| loan.bytes())).collect();
     compiled.run_into(&inputs, &mut results.iter_mut().map(|memory| &mut memory[..]).collect::<Few<_>>())?;
 
+    let space = launch.executable.assignment.devices[0].default_space();
     for ((output, memory), ty) in launch.outputs.iter_mut().zip(results).zip(signature.results()) {
-        output.write(Buffer::new(ty.clone(), &DEFAULT_SPACE, Storage::Owned(memory)));
+        output.write(Buffer::new(ty.clone(), space, Storage::Owned(memory)));
     }
     Ok(())
 }

@@ -1,16 +1,18 @@
 //! The PJRT plugin through which JAX uses hlox.
 //!
 //! [`abi`] declares the C interface in types that are safe to use, and each other module answers
-//! the calls about one kind of object. There is one device. All work is done inside the call that
+//! the calls about one kind of object. All work is done inside the call that
 //! asks for it, so buffers are ready from birth and errors are returned at once.
 
 mod abi;
 mod analysis;
+mod assignment;
 mod buffer;
 mod callback;
 mod client;
 mod command;
 mod compile;
+mod device;
 mod element;
 mod error;
 mod event;
@@ -29,6 +31,7 @@ fn table() -> Table {
     error::install(&mut table);
     event::install(&mut table);
     client::install(&mut table);
+    device::install(&mut table);
     buffer::install(&mut table);
     transfer::install(&mut table);
     compile::install(&mut table);

@@ -16,7 +16,7 @@ impl<'a> Message<'a> {
     pub fn parse(mut bytes: &'a [u8]) -> Result<Self> {
         let mut fields = Vec::new();
         while !bytes.is_empty() {
-            fields.push(field(&mut bytes).ok_or_else(|| Error::invalid("the compile options are corrupt"))?);
+            fields.push(field(&mut bytes).ok_or_else(corrupt)?);
         }
         Ok(Self(fields))
     }
@@ -40,10 +40,23 @@ impl<'a> Message<'a> {
         self.repeated(number).last()
     }
 
+    /// The values of a repeated field of integers.
+    pub fn packed(&self, number: u64) -> Result<Vec<u64>> {
+        let (mut bytes, mut values) = (self.bytes(number).unwrap_or_default(), Vec::new());
+        while !bytes.is_empty() {
+            values.push(varint(&mut bytes).ok_or_else(corrupt)?);
+        }
+        Ok(values)
+    }
+
     /// An absent message is an empty one.
     pub fn message(&self, number: u64) -> Result<Self> {
         Self::parse(self.bytes(number).unwrap_or_default())
     }
+}
+
+fn corrupt() -> Error {
+    Error::invalid("the compile options are corrupt")
 }
 
 fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Value<'a>)> {

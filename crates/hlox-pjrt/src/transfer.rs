@@ -5,7 +5,6 @@ use hlox::Memory;
 use crate::abi::Table;
 use crate::abi::calls::*;
 use crate::buffer::{Buffer, Storage};
-use crate::client::DEFAULT_SPACE;
 use crate::element::tensor_type;
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
@@ -27,7 +26,7 @@ pub fn install(table: &mut Table) {
         call.buffer.copy_to(call.dst_memory).map(|copy| _ = call.dst_buffer.write(copy))
     });
     table.fallible(|call: &mut BufferCopyToDevice| {
-        call.buffer.copy_to(&DEFAULT_SPACE).map(|copy| _ = call.dst_buffer.write(copy))
+        call.buffer.copy_to(call.dst_device.default_space()).map(|copy| _ = call.dst_buffer.write(copy))
     });
 }
 
@@ -48,7 +47,7 @@ fn from_host(call: &mut ClientBufferFromHostBuffer) -> Result<()> {
         (Event::ready(), Storage::Owned(memory))
     };
     call.done_with_host_buffer.write(done);
-    call.buffer.write(Buffer::new(ty, call.memory.unwrap_or(&DEFAULT_SPACE), storage));
+    call.buffer.write(Buffer::new(ty, call.client.space(call.memory, call.device), storage));
     Ok(())
 }
 
@@ -71,6 +70,6 @@ fn uninitialized(call: &mut ClientCreateUninitializedBuffer) -> Result<()> {
     let ty = tensor_type(call.shape_element_type, &call.shape_dims)?;
     let mut memory = Memory::new(ty.bytes())?;
     memory.fill(0);
-    call.buffer.write(Buffer::new(ty, call.memory.unwrap_or(&DEFAULT_SPACE), Storage::Owned(memory)));
+    call.buffer.write(Buffer::new(ty, call.client.space(call.memory, call.device), Storage::Owned(memory)));
     Ok(())
 }

@@ -11,7 +11,8 @@ use super::{
     RunOptions, Source, View,
 };
 use crate::buffer::Buffer;
-use crate::client::{Client, Device, MemorySpace};
+use crate::client::Client;
+use crate::device::{Device, MemorySpace};
 use crate::error::{Code, Error};
 use crate::event::Event;
 use crate::executable::Executable;
@@ -94,48 +95,48 @@ calls! {
     Core(9) EventOnReady { event: Event, callback: Notify }
 
     Core(10) ClientCreate {
-        create_options: [usize; 2],
+        create_options: List<NamedValue>,
         kv_get_callback: [usize; 4],
         client: Out<&'static Client>,
     }
     Core(11) ClientDestroy {}
-    Core(12) ClientPlatformName { client: usize, platform_name: Text }
-    Core(13) ClientProcessIndex { client: usize, process_index: Out<i32> }
-    Core(14) ClientPlatformVersion { client: Ref<Client>, platform_version: Text }
-    Core(15) ClientDevices { client: usize, devices: Devices }
-    Core(16) ClientAddressableDevices { client: usize, addressable_devices: Devices }
-    Core(17) ClientLookupDevice { client: usize, id: i32, device: Out<&'static Device> }
+    Core(12) ClientPlatformName { client: &'static Client, platform_name: Text }
+    Core(13) ClientProcessIndex { client: &'static Client, process_index: Out<i32> }
+    Core(14) ClientPlatformVersion { client: &'static Client, platform_version: Text }
+    Core(15) ClientDevices { client: &'static Client, devices: Devices }
+    Core(16) ClientAddressableDevices { client: &'static Client, addressable_devices: Devices }
+    Core(17) ClientLookupDevice { client: &'static Client, id: i32, device: Out<&'static Device> }
     Core(18) ClientLookupAddressableDevice {
-        client: usize,
+        client: &'static Client,
         local_hardware_id: i32,
         addressable_device: Out<&'static Device>,
     }
-    Core(19) ClientAddressableMemories { client: usize, addressable_memories: Spaces }
+    Core(19) ClientAddressableMemories { client: &'static Client, addressable_memories: Spaces }
     Core(20) ClientCompile {
-        client: usize,
+        client: &'static Client,
         program: Ref<Program<List<u8>, List<u8>>>,
         compile_options: List<u8>,
         executable: Out<Box<Shared>>,
     }
     Core(22) ClientBufferFromHostBuffer {
-        client: usize,
+        client: &'static Client,
         data: HostPointer,
         r#type: u32,
         dims: List<i64>,
         byte_strides: List<isize>,
         host_buffer_semantics: u32,
-        device: usize,
+        device: Option<&'static Device>,
         memory: Option<&'static MemorySpace>,
         device_layout: usize,
         done_with_host_buffer: Out<Event>,
         buffer: Out<Box<Buffer>>,
     }
     Core(112) ClientCreateUninitializedBuffer {
-        client: usize,
+        client: &'static Client,
         shape_dims: List<i64>,
         shape_element_type: u32,
         shape_layout: usize,
-        device: usize,
+        device: Option<&'static Device>,
         memory: Option<&'static MemorySpace>,
         buffer: Out<Box<Buffer>>,
     }
@@ -148,14 +149,14 @@ calls! {
         num_attributes: Out<usize>,
         attributes: Out<*const NamedValue>,
     }
-    Core(26) DeviceDescriptionKind { device_description: usize, device_kind: Text }
-    Core(27) DeviceDescriptionDebugString { device_description: usize, debug_string: Text }
-    Core(28) DeviceDescriptionToString { device_description: usize, to_string: Text }
+    Core(26) DeviceDescriptionKind { device_description: Ref<Device>, device_kind: Text }
+    Core(27) DeviceDescriptionDebugString { device_description: Ref<Device>, debug_string: Text }
+    Core(28) DeviceDescriptionToString { device_description: Ref<Device>, to_string: Text }
     Core(29) DeviceGetDescription { device: &'static Device, device_description: Out<&'static Device> }
     Core(30) DeviceIsAddressable { device: usize, is_addressable: Out<bool> }
     Core(31) DeviceLocalHardwareId { device: Ref<Device>, local_hardware_id: Out<i32> }
-    Core(32) DeviceAddressableMemories { device: usize, memories: Spaces }
-    Core(33) DeviceDefaultMemory { device: usize, memory: Out<&'static MemorySpace> }
+    Core(32) DeviceAddressableMemories { device: Ref<Device>, memories: Spaces }
+    Core(33) DeviceDefaultMemory { device: Ref<Device>, memory: Out<&'static MemorySpace> }
     Core(128) DeviceGetAttributes {
         device: usize,
         attributes: Out<View<NamedValue>>,
@@ -167,13 +168,13 @@ calls! {
     Core(36) MemoryKind { memory: Ref<MemorySpace>, kind: Text }
     Core(37) MemoryDebugString { memory: Ref<MemorySpace>, debug_string: Text }
     Core(38) MemoryToString { memory: Ref<MemorySpace>, to_string: Text }
-    Core(39) MemoryAddressableByDevices { memory: usize, devices: Devices }
+    Core(39) MemoryAddressableByDevices { memory: Ref<MemorySpace>, devices: Devices }
     Core(97) MemoryKindId { memory: Ref<MemorySpace>, kind_id: Out<i32> }
 
     Core(40) ExecutableDestroy { executable: Option<Box<Shared>> }
     Core(41) ExecutableName { executable: Ref<Shared>, executable_name: Text }
-    Core(42) ExecutableNumReplicas { executable: usize, num_replicas: Out<usize> }
-    Core(43) ExecutableNumPartitions { executable: usize, num_partitions: Out<usize> }
+    Core(42) ExecutableNumReplicas { executable: Ref<Shared>, num_replicas: Out<usize> }
+    Core(43) ExecutableNumPartitions { executable: Ref<Shared>, num_partitions: Out<usize> }
     Core(44) ExecutableNumOutputs { executable: Ref<Shared>, num_outputs: Out<usize> }
     Core(45) ExecutableSizeOfGeneratedCodeInBytes { executable: Ref<Shared>, size_in_bytes: Out<usize> }
     Core(46) ExecutableGetCostAnalysis {
@@ -187,7 +188,7 @@ calls! {
     }
     Core(49) ExecutableSerialize { executable: Ref<Shared>, serialized_bytes: Out<Bytes> }
     Core(56) ExecutableDeserializeAndLoad {
-        client: usize,
+        client: &'static Client,
         serialized_executable: List<u8>,
         loaded_executable: Out<Box<Shared>>,
         overridden_serialized_compile_options: List<u8>,
@@ -215,7 +216,7 @@ calls! {
 
     Core(50) LoadedExecutableDestroy { executable: Option<Box<Shared>> }
     Core(51) LoadedExecutableGetExecutable { loaded_executable: Ref<Shared>, executable: Out<Box<Shared>> }
-    Core(52) LoadedExecutableAddressableDevices { executable: usize, addressable_devices: Devices }
+    Core(52) LoadedExecutableAddressableDevices { executable: Ref<Shared>, addressable_devices: Devices }
     Core(53) LoadedExecutableDelete { executable: Ref<Shared> }
     Core(54) LoadedExecutableIsDeleted { executable: Ref<Shared>, is_deleted: Out<bool> }
     Core(55) LoadedExecutableExecute {
@@ -229,7 +230,7 @@ calls! {
     }
     Core(117) LoadedExecutableGetDeviceAssignment { executable: Ref<Shared>, serialized_bytes: Out<Bytes> }
     Core(130) LoadedExecutableAddressableDeviceLogicalIds {
-        executable: usize,
+        executable: Ref<Shared>,
         addressable_device_logical_ids: Out<View<[i32; 2]>>,
     }
 
@@ -239,11 +240,11 @@ calls! {
     Core(61) BufferUnpaddedDimensions { buffer: Ref<Buffer>, unpadded_dims: Out<View<usize>> }
     Core(62) BufferDynamicDimensionIndices { buffer: usize, dynamic_dim_indices: Out<View<usize>> }
     Core(64) BufferOnDeviceSizeInBytes { buffer: Ref<Buffer>, on_device_size_in_bytes: Out<usize> }
-    Core(65) BufferDevice { buffer: usize, device: Out<&'static Device> }
+    Core(65) BufferDevice { buffer: Ref<Buffer>, device: Out<&'static Device> }
     Core(66) BufferMemory { buffer: Ref<Buffer>, memory: Out<&'static MemorySpace> }
     Core(67) BufferDelete { buffer: Ref<Buffer> }
     Core(68) BufferIsDeleted { buffer: Ref<Buffer>, is_deleted: Out<bool> }
-    Core(69) BufferCopyToDevice { buffer: Ref<Buffer>, dst_device: usize, dst_buffer: Out<Box<Buffer>> }
+    Core(69) BufferCopyToDevice { buffer: Ref<Buffer>, dst_device: Ref<Device>, dst_buffer: Out<Box<Buffer>> }
     Core(70) BufferToHostBuffer {
         src: Ref<Buffer>,
         host_layout: Option<Ref<HostLayout>>,
@@ -264,7 +265,7 @@ calls! {
 
     Layouts(0) LayoutsMemoryLayoutDestroy {}
     Layouts(1) LayoutsMemoryLayoutSerialize { layout: Layout, serialized_bytes: Out<Bytes> }
-    Layouts(2) LayoutsClientGetDefaultLayout { client: usize, r#type: u32, dims: List<i64>, layout: Out<Layout> }
+    Layouts(2) LayoutsClientGetDefaultLayout { client: &'static Client, r#type: u32, dims: List<i64>, layout: Out<Layout> }
     Layouts(3) LayoutsBufferMemoryLayout { buffer: Ref<Buffer>, layout: Out<Layout> }
     Layouts(5) LayoutsExecutableGetOutputLayouts {
         executable: Ref<Shared>,

@@ -79,7 +79,7 @@ pub struct View<T> {
     len: usize,
 }
 
-// SAFETY: Rust never reads through a view.
+// SAFETY: what a view shows does not change.
 unsafe impl<T> Send for View<T> {}
 // SAFETY: as above.
 unsafe impl<T> Sync for View<T> {}
@@ -241,6 +241,16 @@ impl NamedValue {
     /// `name` must live as long as the result.
     pub fn float(name: &str, value: f32) -> Self {
         Self::new(name, 3, value.to_bits().into(), 1)
+    }
+
+    /// The value of one of the caller's options, if it has this name and is an integer.
+    pub fn integer_named(&self, name: &str) -> Option<i64> {
+        (self.kind == 1 && self.name() == name.as_bytes()).then_some(self.value.cast_signed())
+    }
+
+    fn name(&self) -> &[u8] {
+        // SAFETY: whoever makes a named value keeps its name alive.
+        unsafe { slice::from_raw_parts(self.name.start, self.name.len) }
     }
 
     fn new(name: &str, kind: u32, value: u64, len: usize) -> Self {
