@@ -7,9 +7,9 @@ use std::sync::Mutex;
 use hlox_ir::{Module, Op, Resolver};
 use hlox_kernel::Function;
 use hlox_lower::Unit;
+use hlox_native::Isa;
 use hlox_plan::{HostCall, Target};
 use hlox_runtime::Memory;
-use hlox_x86::Isa;
 
 use crate::executable::{Executable, Host, Signature};
 use crate::machine::Machine;
@@ -107,7 +107,7 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
     let names: Option<Vec<_>> = profiler::is_wanted().then(|| units.iter().map(Unit::name).collect());
     let compiled = map_units(units, |unit| {
         let (function, stats) = optimized(unit, &target);
-        hlox_x86::compile(&function, isa).map(|code| (code, stats))
+        hlox_native::compile(&function, isa).map(|code| (code, stats))
     });
     let mut kernel_stats = hlox_kernel::Stats::default();
     let mut codes = Vec::new();
@@ -129,7 +129,7 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
     ];
     stats.extend(kernel_stats.counts());
     let arena_bytes = program.procedures.last().map_or(0, |main| main.arena_bytes);
-    let image = hlox_x86::link(&codes)?;
+    let image = hlox_native::link(&codes)?;
     stats.push(("code-bytes", image.size()));
     names.map_or(Ok(()), |names| profiler::announce(&image, &names)).map_err(Error::PerfMap)?;
     let machine = Machine::new(image, entry, constants, hosts, arena_bytes, scratch_bytes);
@@ -138,7 +138,7 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
 
 /// Prints one stage of compiling a module.
 pub fn emit(module: &Module, resolver: Resolver, stage: Stage) -> Result<String, Error> {
-    let isa = Isa::detect()?;
+    let isa = Isa::requested()?;
     let target = target(isa);
     let mut program = hlox_plan::plan(module, &target)?;
     let plan = (stage == Stage::Plan).then(|| program.to_string());
@@ -155,7 +155,7 @@ pub fn emit(module: &Module, resolver: Resolver, stage: Stage) -> Result<String,
         let body = if stage == Stage::Kernel {
             function.to_string()
         } else {
-            hlox_x86::compile(&function, isa)?.disassemble()
+            hlox_native::disassemble(&hlox_native::compile(&function, isa)?)
         };
         writeln!(text, "; fn{number}: {name}\n{body}").expect("a string takes any text");
     }

@@ -7,7 +7,7 @@ pub enum Error {
     #[error(transparent)]
     Plan(#[from] hlox_plan::PlanError),
     #[error(transparent)]
-    Code(#[from] hlox_x86::Error),
+    Code(#[from] hlox_native::Error),
     #[error(transparent)]
     OutOfMemory(#[from] hlox_runtime::OutOfMemory),
     /// An op that is neither generated nor known to the host.

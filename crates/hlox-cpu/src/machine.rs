@@ -11,8 +11,8 @@ use std::sync::{Mutex, PoisonError};
 
 use hlox_kernel::FunctionId;
 use hlox_lower::abi;
+use hlox_native::Image;
 use hlox_runtime::{IeeeMode, Memory};
-use hlox_x86::Image;
 use smallvec::SmallVec;
 
 use crate::Error;
@@ -103,6 +103,7 @@ impl Machine {
         let context =
             Context { launch, host_call, constants, scratch, map, machine: self, failure: &failure };
         let _mode = IeeeMode::enter();
+        hlox_runtime::refetch_instructions();
         // SAFETY: the entry is a driver, and stays within buffers of the sizes that it was compiled
         // for, which were checked above. It writes only to outputs and working memory.
         unsafe {

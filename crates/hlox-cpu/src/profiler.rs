@@ -4,7 +4,7 @@ use std::fs::OpenOptions;
 use std::io::{self, Write};
 
 use hlox_kernel::FunctionId;
-use hlox_x86::Image;
+use hlox_native::Image;
 
 pub(crate) fn is_wanted() -> bool {
     std::env::var_os("HLOX_PERF_MAP").is_some()

@@ -55,6 +55,9 @@ impl Drop for IeeeMode {
     }
 }
 
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+compile_error!("hlox generates code only for x86-64 and aarch64 processors");
+
 /// MXCSR.
 #[cfg(target_arch = "x86_64")]
 mod register {

@@ -1,10 +1,12 @@
 //! Threads and memory for running programs. This crate knows nothing of tensors.
 
+mod code_memory;
 mod float_mode;
 mod machine;
 mod memory;
 mod pool;
 
+pub use code_memory::{CodeMemory, refetch_instructions};
 pub use float_mode::IeeeMode;
 pub use machine::{Caches, caches, threads};
 pub use memory::{Memory, OutOfMemory};

@@ -40,7 +40,7 @@ pub fn caches() -> Caches {
     *CACHES
 }
 
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[cfg(all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
 #[allow(unsafe_code)]
 fn reported_cache(level: usize) -> Option<usize> {
     let names = [libc::_SC_LEVEL1_DCACHE_SIZE, libc::_SC_LEVEL2_CACHE_SIZE, libc::_SC_LEVEL3_CACHE_SIZE];
@@ -48,7 +48,32 @@ fn reported_cache(level: usize) -> Option<usize> {
     unsafe { libc::sysconf(names[level]) }.try_into().ok()
 }
 
-#[cfg(not(all(target_os = "linux", target_env = "gnu")))]
-fn reported_cache(_level: usize) -> Option<usize> {
-    None
+/// Where the C library does not know the sizes, Linux may. Its second entry is the instruction cache.
+#[cfg(not(any(target_os = "macos", all(target_os = "linux", target_env = "gnu", target_arch = "x86_64"))))]
+fn reported_cache(level: usize) -> Option<usize> {
+    let path = format!("/sys/devices/system/cpu/cpu0/cache/index{}/size", [0, 2, 3][level]);
+    let kibibytes: usize = std::fs::read_to_string(path).ok()?.trim().strip_suffix('K')?.parse().ok()?;
+    Some(kibibytes << 10)
+}
+
+/// Those of the fastest cores. A cluster of them shares its second level, which is also the last.
+#[cfg(target_os = "macos")]
+fn reported_cache(level: usize) -> Option<usize> {
+    let cluster = system_value(c"hw.perflevel0.l2cachesize");
+    match level {
+        0 => system_value(c"hw.perflevel0.l1dcachesize"),
+        1 => cluster?.checked_div(system_value(c"hw.perflevel0.cpusperl2")?),
+        _ => cluster,
+    }
+}
+
+#[cfg(target_os = "macos")]
+#[allow(unsafe_code)]
+fn system_value(name: &std::ffi::CStr) -> Option<usize> {
+    let (mut value, mut size) = (0usize, size_of::<usize>());
+    // SAFETY: writes at most `size` bytes. A narrower integer fills the low ones.
+    let status = unsafe {
+        libc::sysctlbyname(name.as_ptr(), (&raw mut value).cast(), &mut size, std::ptr::null_mut(), 0)
+    };
+    (status == 0).then_some(value)
 }

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use std::{hint, iter, ptr};
 
 use crate::float_mode::Control;
-use crate::threads;
+use crate::{refetch_instructions, threads};
 
 /// How long a thread spins before it sleeps. It spans the gap between two calls from Python.
 const SPIN: Duration = Duration::from_micros(150);
@@ -125,6 +125,7 @@ impl Slot {
     fn drain(&self, worker: usize, from_front: bool) {
         let Some(first) = self.take(from_front) else { return };
         let job: *const Job = self.job.load(Relaxed).cast_const().cast();
+        refetch_instructions();
         let mut finished = 0;
         for tasks in iter::once(first).chain(iter::from_fn(|| self.take(from_front))) {
             finished += tasks.len();

@@ -1,9 +1,8 @@
 //! Instructions on physical registers into bytes, with labels and relocations.
 
+use hlox_codegen::{Code, Constant, Error, Isa, Reference, Relocation, Symbol, patch_relative};
 use iced_x86::{Encoder, IcedError, Instruction};
 
-use crate::Error;
-use crate::code::{Code, Constant, Relocation, Symbol, patch};
 use crate::opcodes::Flag;
 
 /// The recommended no-operation instruction of each length.
@@ -65,7 +64,8 @@ impl Assembler {
     }
 
     fn relocate(&mut self, field: usize, symbol: Symbol) {
-        self.relocations.push(Relocation { field: field as u32, origin: self.length as u32, symbol });
+        let reference = Reference::Relative { origin: self.length as u32 };
+        self.relocations.push(Relocation { field: field as u32, reference, symbol });
     }
 
     fn bytes(&mut self, bytes: &[u8]) {
@@ -107,18 +107,18 @@ impl Assembler {
         }
     }
 
-    pub fn finish(mut self, constants: Vec<Constant>) -> Result<Code, Error> {
+    pub fn finish(mut self, isa: Isa, constants: Vec<Constant>) -> Result<Code, Error> {
         if let Some(error) = self.error {
             return Err(error);
         }
         let mut bytes = self.encoder.take_buffer();
         for (end, label) in self.jumps {
             let target = self.labels[label].ok_or_else(|| Error::Internal("a jump has no target".into()))?;
-            patch(&mut bytes, end - 4, end, target);
+            patch_relative(&mut bytes, end - 4, end, target);
         }
         for relocation in &self.relocations {
             bytes[relocation.field as usize..][..4].fill(0);
         }
-        Ok(Code { bytes, relocations: self.relocations, constants })
+        Ok(Code { isa, instruction_bytes: bytes.len(), bytes, relocations: self.relocations, constants })
     }
 }

@@ -1,119 +1,52 @@
-//! Turns an allocated program into code: fills in registers, adds the allocator's moves, and
-//! arranges the blocks so that a loop ends in one taken branch.
+//! Turns an allocated program into code: fills in registers, and encodes moves and jumps.
 
+use hlox_codegen::{
+    Arrangement, Code, Error, GENERAL, Isa, Layout, MASK, MachineInst, Site, Step, Symbol, VECTOR,
+    register_number as number,
+};
 use iced_x86::{Code as Encoding, Instruction, OpKind, Register};
-use regalloc2::{Allocation, Edit, Output, PReg, ProgPoint};
+use regalloc2::{Allocation, Output, RegClass};
 
 use crate::assembler::Assembler;
-use crate::code::{Code, Symbol};
 use crate::frame::Frame;
-use crate::layout::{Layout, Source};
 use crate::machine::{Action, Field, Inst, Program};
 use crate::opcodes::{self, Size};
-use crate::registers::{GENERAL, MASK, VECTOR};
-use crate::{Error, Isa};
 
 const LOOP_ALIGNMENT: usize = 32;
 
 pub fn emit(program: &Program, layout: &Layout, allocation: &Output, isa: Isa) -> Result<Code, Error> {
+    let arrangement = Arrangement::new(program, layout, allocation);
     let mut emitter = Emitter {
         program,
-        layout,
-        allocation,
+        arrangement: &arrangement,
         isa,
         frame: Frame::new(program, allocation)?,
         assembler: Assembler::new(layout.nodes.len(), 8 * program.insts.len() + 64),
-        destinations: Vec::new(),
     };
-    emitter.skip_empty_nodes();
     emitter.frame.enter(&mut emitter.assembler);
-    let order = emitter.arrange();
-    for (index, &(node, aligned)) in order.iter().enumerate() {
-        if aligned {
-            emitter.assembler.align(LOOP_ALIGNMENT);
+    arrangement.for_each(|step| match step {
+        Step::Label { node, starts_hot_loop } => {
+            if starts_hot_loop {
+                emitter.assembler.align(LOOP_ALIGNMENT);
+            }
+            emitter.assembler.place(node);
         }
-        emitter.node(node, order.get(index + 1).map(|&(next, _)| next));
-    }
-    emitter.assembler.finish(program.constants.clone())
+        Step::Move { class, from, to } => emitter.copy(class, from, to),
+        Step::Inst(inst, places, site) => emitter.inst(inst, places, site),
+    });
+    emitter.assembler.finish(isa, program.constants.clone())
 }
 
 struct Emitter<'a> {
     program: &'a Program,
-    layout: &'a Layout<'a>,
-    allocation: &'a Output,
+    arrangement: &'a Arrangement<'a, Inst>,
     isa: Isa,
     frame: Frame,
     assembler: Assembler,
-    /// Where a jump to each node lands: on itself, unless all it does is jump on.
-    destinations: Vec<usize>,
 }
 
-impl<'a> Emitter<'a> {
-    fn edits(&self, node: usize) -> &'a [(ProgPoint, Edit)] {
-        let edits = &self.allocation.edits;
-        let first_of = |inst: usize| edits.partition_point(|(point, _)| point.inst().index() < inst);
-        let insts = &self.program.bodies[node].insts;
-        &edits[first_of(insts.start)..first_of(insts.end)]
-    }
-
-    fn skip_empty_nodes(&mut self) {
-        let nodes = &self.layout.nodes;
-        self.destinations = (0..nodes.len()).collect();
-        // Forward jumps and then split edges: neither kind can close a cycle of empty nodes.
-        for edges in [false, true] {
-            for (position, node) in nodes.iter().enumerate().rev() {
-                let &[next] = node.successors.as_slice() else { continue };
-                let chosen =
-                    if edges { matches!(node.source, Source::Edge(_)) } else { next.index() > position };
-                if chosen && self.program.bodies[position].insts.len() == 1 && self.edits(position).is_empty()
-                {
-                    self.destinations[position] = self.destinations[next.index()];
-                }
-            }
-        }
-    }
-
-    /// The nodes to emit, each with whether to align it. A loop that tests in its header and jumps
-    /// back to it gets the header last, and cold nodes follow all others.
-    fn arrange(&self) -> Vec<(usize, bool)> {
-        let nodes = &self.layout.nodes;
-        let mut order = Vec::with_capacity(nodes.len());
-        let mut delayed = Vec::new();
-        let mut align = false;
-        for (position, node) in nodes.iter().enumerate() {
-            align |= self.layout.starts_innermost_loop(position);
-            let tests_first = position > 0
-                && node.scope.start == position
-                && node.successors.iter().any(|next| !node.scope.contains(&next.index()))
-                && node.scope.len() > 1
-                && matches!(nodes[node.scope.end - 1].source, Source::Block(_));
-            if tests_first {
-                delayed.push(position);
-            } else if self.destinations[position] == position {
-                order.push((position, std::mem::take(&mut align)));
-            }
-            while let Some(header) = delayed.pop_if(|header| nodes[*header].scope.end == position + 1) {
-                order.push((header, false));
-            }
-        }
-        order.sort_by_key(|&(position, _)| nodes[position].cold);
-        order
-    }
-
-    fn node(&mut self, node: usize, next: Option<usize>) {
-        self.assembler.place(node);
-        let mut edits = self.edits(node).iter().peekable();
-        for index in self.program.bodies[node].insts.clone() {
-            let id = regalloc2::Inst::new(index);
-            while let Some((_, edit)) = edits.next_if(|(point, _)| *point <= ProgPoint::before(id)) {
-                self.edit(edit);
-            }
-            self.inst(&self.program.insts[index], self.allocation.inst_allocs(id), node, next);
-        }
-    }
-
-    fn inst(&mut self, inst: &Inst, places: &[Allocation], node: usize, next: Option<usize>) {
-        let successor = |index: usize| self.destinations[self.layout.nodes[node].successors[index].index()];
+impl Emitter<'_> {
+    fn inst(&mut self, inst: &Inst, places: &[Allocation], site: Site) {
         match inst.action {
             Action::Enter => {}
             Action::Plain => match (self.fill(inst, places), inst.symbol) {
@@ -126,21 +59,19 @@ impl<'a> Emitter<'a> {
                 self.assembler.encode(&Instruction::with(Encoding::VEX_Vzeroupper));
                 self.assembler.encode(&self.fill(inst, places));
             }
-            Action::Jump => self.jump(successor(0), next),
+            Action::Jump => self.jump(self.arrangement.jump(site)),
             Action::Branch(flag) => {
-                let (yes, no) = (successor(0), successor(1));
-                let swap = next == Some(yes) || (next != Some(no) && no <= node);
-                let (flag, taken, other) = if swap { (flag.inverse(), no, yes) } else { (flag, yes, no) };
-                self.assembler.jump(Some(flag), taken);
-                self.jump(other, next);
+                let (inverts, taken, other) = self.arrangement.branch(site);
+                self.assembler.jump(Some(if inverts { flag.inverse() } else { flag }), taken);
+                self.jump(other);
             }
             Action::Return => self.frame.leave(&mut self.assembler),
             Action::Trap => self.assembler.encode(&Instruction::with(Encoding::Ud2)),
         }
     }
 
-    fn jump(&mut self, target: usize, next: Option<usize>) {
-        if next != Some(target) {
+    fn jump(&mut self, target: Option<usize>) {
+        if let Some(target) = target {
             self.assembler.jump(None, target);
         }
     }
@@ -193,20 +124,15 @@ impl<'a> Emitter<'a> {
             (Isa::Avx512, None) => {
                 Instruction::with3(Encoding::VEX_Kxnorw_kr_kr_kr, k, Register::K0, Register::K0)
             }
-            (Isa::Avx2, Some(from)) => {
+            (_, Some(from)) => {
                 Instruction::with2(Encoding::VEX_Vmovaps_ymm_ymmm256, ymm(), Register::YMM0 + from)
             }
-            (Isa::Avx2, None) => {
-                Instruction::with3(Encoding::VEX_Vpcmpeqd_ymm_ymm_ymmm256, ymm(), ymm(), ymm())
-            }
+            (_, None) => Instruction::with3(Encoding::VEX_Vpcmpeqd_ymm_ymm_ymmm256, ymm(), ymm(), ymm()),
         });
         self.assembler.encode(&instruction);
     }
 
-    fn edit(&mut self, &Edit::Move { from, to }: &Edit) {
-        let Some(class) = from.as_reg().or(to.as_reg()).map(PReg::class) else {
-            unreachable!("regalloc2 routes every move through a register")
-        };
+    fn copy(&mut self, class: RegClass, from: Allocation, to: Allocation) {
         let size = self.program.widest;
         let high = [from, to].iter().any(|place| place.is_reg() && number(*place) >= 16);
         let isa = if high || size == Size::Zmm { Isa::Avx512 } else { Isa::Avx2 };
@@ -223,9 +149,4 @@ impl<'a> Emitter<'a> {
             _ => Instruction::with2(load, first + number(to), first + number(from)),
         });
     }
-}
-
-/// The number of an allocated register within its file.
-fn number(place: Allocation) -> u32 {
-    PReg::from_index(place.index()).hw_enc() as u32
 }

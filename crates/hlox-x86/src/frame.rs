@@ -3,24 +3,21 @@
 //! From the stack pointer, which is aligned to 64, upwards: locals, spill slots, and the stack pointer
 //! to restore. Keeping that in the frame leaves `rbp` free for allocation.
 
+use hlox_codegen::{Error, FRAME_ALIGNMENT as ALIGNMENT, FrameSize, PROBE_STEP};
 use iced_x86::{Code, Instruction, MemoryOperand, Register};
-use regalloc2::{Edit, Output, PRegSet, SpillSlot};
+use regalloc2::{Output, SpillSlot};
 use smallvec::SmallVec;
 
-use crate::Error;
 use crate::assembler::Assembler;
-use crate::machine::{Action, Program};
+use crate::machine::Program;
 use crate::opcodes::{Flag, Size};
-use crate::registers::{CALLEE_SAVED, SLOT_BYTES};
+use crate::registers::CALLEE_SAVED;
 
-pub const ALIGNMENT: u32 = 64;
-/// Far above any thread's stack, and small enough that offsets cannot overflow.
-pub const MAX_BYTES: u32 = 1 << 28;
-const PAGE: i32 = 4096;
+const PAGE: i32 = PROBE_STEP as i32;
 
 pub struct Frame {
     saved: SmallVec<[Register; 6]>,
-    spills: usize,
+    size: FrameSize,
     /// Where the old stack pointer is kept, unless the function needs no stack.
     link: Option<i32>,
     dirties_upper_halves: bool,
@@ -32,27 +29,18 @@ fn stack(offset: i32) -> MemoryOperand {
 
 impl Frame {
     pub fn new(program: &Program, allocation: &Output) -> Result<Self, Error> {
-        let moved = allocation.edits.iter().map(|(_, Edit::Move { to, .. })| to);
-        let used: PRegSet =
-            allocation.allocs.iter().chain(moved).filter_map(|place| place.as_reg()).collect();
-        let saved = CALLEE_SAVED.into_iter().filter(|&reg| used.contains(reg));
-        let spills = program.local_bytes.next_multiple_of(ALIGNMENT) as usize;
-        let size = spills + allocation.num_spillslots * SLOT_BYTES;
-        if size > MAX_BYTES as usize {
-            return Err(Error::TooLarge("stack frame"));
-        }
-        let calls =
-            program.insts.iter().any(|inst| matches!(inst.action, Action::Call(_) | Action::CallIndirect));
+        let size = FrameSize::of(program, allocation)?;
+        let saved = CALLEE_SAVED.into_iter().filter(|&reg| size.used.contains(reg));
         Ok(Self {
             saved: saved.map(|reg| Register::RAX + reg.hw_enc() as u32).collect(),
-            spills,
-            link: (size > 0 || calls).then_some(size as i32),
+            link: (size.bytes > 0 || size.has_calls).then_some(size.bytes as i32),
+            size,
             dirties_upper_halves: program.widest > Size::Xmm,
         })
     }
 
     pub fn slot(&self, slot: SpillSlot) -> MemoryOperand {
-        stack((self.spills + slot.index() * SLOT_BYTES) as i32)
+        stack(self.size.offset(slot))
     }
 
     pub fn enter(&self, assembler: &mut Assembler) {

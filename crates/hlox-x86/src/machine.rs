@@ -3,13 +3,13 @@
 //! An instruction is an iced-x86 *template* that names register 0 of the right width in every place,
 //! and a list of allocator operands, each with the [`Field`] to which its register's number is added.
 
-use std::ops::Range;
+use std::ops::{Deref, DerefMut, Range};
 
+use hlox_codegen::{MachineInst, Role, Symbol};
 use hlox_kernel::FunctionId;
 use iced_x86::{Code, Instruction, OpKind, Register};
 use regalloc2::{Operand, PReg, VReg};
 
-use crate::code::{Constant, Symbol};
 use crate::opcodes::{Flag, Size};
 
 /// A virtual register, seen at the width of the physical register `first`.
@@ -136,57 +136,45 @@ pub struct Inst {
     operands: Range<u32>,
 }
 
-impl Inst {
-    pub fn operands(&self) -> Range<usize> {
+impl MachineInst for Inst {
+    fn role(&self) -> Role {
+        match self.action {
+            Action::Plain | Action::Enter | Action::Indexed => Role::Plain,
+            Action::Call(_) | Action::CallIndirect => Role::Call,
+            Action::Jump | Action::Branch(_) => Role::Branch,
+            Action::Return | Action::Trap => Role::Exit,
+        }
+    }
+
+    fn operands(&self) -> Range<usize> {
         self.operands.start as usize..self.operands.end as usize
     }
 }
 
-/// What one node of the layout became.
-#[derive(Clone, Default)]
-pub struct Body {
-    pub insts: Range<usize>,
-    /// These two are ranges of `Program::lists`.
-    pub parameters: Range<usize>,
-    pub arguments: Range<usize>,
-}
-
 #[derive(Default)]
 pub struct Program {
-    pub insts: Vec<Inst>,
-    pub operands: Vec<Operand>,
+    common: hlox_codegen::Program<Inst>,
     /// One for each operand.
     pub fields: Vec<Field>,
-    pub bodies: Vec<Body>,
-    pub lists: Vec<VReg>,
-    pub constants: Vec<Constant>,
-    pub vreg_count: usize,
-    pub local_bytes: u32,
     /// The widest vector register in use. Moves and spills have no type, so they all have this size.
     pub widest: Size,
-    /// How many of the highest vector registers are kept from the allocator.
-    pub pinned: usize,
+}
+
+impl Deref for Program {
+    type Target = hlox_codegen::Program<Inst>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.common
+    }
+}
+
+impl DerefMut for Program {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.common
+    }
 }
 
 impl Program {
-    /// Empties the program and keeps its buffers.
-    pub fn clear(&mut self) {
-        self.insts.clear();
-        self.operands.clear();
-        self.fields.clear();
-        self.bodies.clear();
-        self.lists.clear();
-        self.constants.clear();
-        self.widest = Size::Xmm;
-        self.pinned = 0;
-    }
-
-    pub fn list(&mut self, regs: impl IntoIterator<Item = Reg>) -> Range<usize> {
-        let start = self.lists.len();
-        self.lists.extend(regs.into_iter().map(|reg| reg.vreg));
-        start..self.lists.len()
-    }
-
     /// Adds an instruction, whose explicit operands are in Intel's order.
     pub fn push(&mut self, action: Action, code: Code, short: Code, args: &[Arg]) {
         let start = self.operands.len() as u32;

@@ -3,7 +3,7 @@
 use hlox_ir::{ElementType, Literal, Op};
 use hlox_kernel::{Builder, Condition, Function, FunctionId, Interpreter, Kind, Terminator, Type, Value};
 use hlox_math::Element;
-use hlox_x86::Isa;
+use hlox_native::Isa;
 
 #[derive(Clone, Copy, Debug)]
 pub enum Engine {
@@ -32,9 +32,7 @@ pub struct Setup {
 impl Setup {
     /// Every instruction set that this processor has, at full width.
     pub fn native() -> Vec<Self> {
-        let best = Isa::detect().unwrap().vector_bytes();
-        let available = [Isa::Avx2, Isa::Avx512].into_iter().filter(|isa| isa.vector_bytes() <= best);
-        available
+        (Isa::ALL.into_iter().filter(|isa| isa.is_available()))
             .map(|isa| Self { engine: Engine::Native(isa), vector_bytes: isa.vector_bytes(), parts: 1 })
             .collect()
     }
@@ -115,7 +113,7 @@ impl Kernel {
 
     #[allow(unsafe_code)]
     fn execute(&self, isa: Isa, arrays: &mut [Vec<u8>], count: usize) {
-        let image = hlox_x86::link(&[hlox_x86::compile(&self.function, isa).unwrap()]).unwrap();
+        let image = hlox_native::link(&[hlox_native::compile(&self.function, isa).unwrap()]).unwrap();
         let table: Vec<_> = arrays.iter_mut().map(|array| array.as_mut_ptr()).collect();
         // SAFETY: `new` built a function of this signature, the image outlives the call, and the
         // arrays are padded to a whole number of the loop's steps.

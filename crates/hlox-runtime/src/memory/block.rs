@@ -80,12 +80,19 @@ impl Block {
         if let Owner::Mapping { mapping, awaits_huge_pages } = &mut self.owner
             && std::mem::take(awaits_huge_pages)
         {
-            // Only advice: without huge pages the block works as well.
-            #[cfg(target_os = "linux")]
-            let _ = mapping.advise(memmap2::Advice::HugePage);
+            advise_huge_pages(mapping);
         }
     }
 }
+
+/// Only advice: without huge pages the block works as well.
+#[cfg(target_os = "linux")]
+fn advise_huge_pages(mapping: &MmapMut) {
+    let _ = mapping.advise(memmap2::Advice::HugePage);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn advise_huge_pages(_: &MmapMut) {}
 
 /// An offset within a page. Arrays that a kernel walks together would otherwise all start in the
 /// same cache set and evict each other.

@@ -48,8 +48,8 @@ impl Opcode {
     /// `INVALID` where there is none, which the encoder refuses.
     pub fn encoding(&self, size: Size, isa: Isa) -> Code {
         match isa {
-            Isa::Avx2 => *self.0.get(size as usize).unwrap_or(&INVALID),
             Isa::Avx512 => self.1[size as usize],
+            _ => *self.0.get(size as usize).unwrap_or(&INVALID),
         }
     }
 }

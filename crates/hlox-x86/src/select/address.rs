@@ -1,22 +1,15 @@
 //! Addressing modes: base + index * scale + displacement.
 
-use hlox_kernel::{BinaryOp, Inst, Kind, Op, Type, Value};
+use hlox_kernel::{BinaryOp, Inst, Op, Value};
 use iced_x86::Register;
 
 use super::Selector;
-use crate::code::Symbol;
 use crate::machine::{Address, Base};
+use hlox_codegen::Symbol;
 
-/// How many constant addends one operand absorbs. The bound keeps long chains linear.
-const MAX_ADDENDS: usize = 4;
-/// Leaves room to add a local's offset.
-const MAX_DISPLACEMENT: i64 = 1 << 30;
+const MAX_SCALE: u8 = 8;
 
-fn small(displacement: i64) -> Option<i32> {
-    (displacement.abs() <= MAX_DISPLACEMENT).then_some(displacement as i32)
-}
-
-impl<'a> Selector<'a> {
+impl Selector<'_> {
     pub(super) fn address(&mut self, value: Value, offset: i32) -> Address {
         let (rest, displacement) = self.without_addends(value, 1, offset);
         match self.nearby(rest) {
@@ -36,16 +29,15 @@ impl<'a> Selector<'a> {
     /// `a + b + displacement`. For `I32`s, the low half of the address is right.
     pub(super) fn sum(&mut self, a: Value, b: Value, displacement: i32) -> Address {
         for (base, addend) in [(a, b), (b, a)] {
-            let total =
-                self.immediate(addend).and_then(|addend| small(i64::from(addend) + i64::from(displacement)));
-            if let Some(total) = total {
+            if let Some(total) = self.displaced_by(displacement, addend) {
                 return self.address_of_term(base, total);
             }
         }
         let (a, displacement) = self.without_addends(a, 1, displacement);
         let (b, displacement) = self.without_addends(b, 1, displacement);
-        let (base, index) = if self.is_local(b) || self.scaled(a).is_some() { (b, a) } else { (a, b) };
-        let (index, scale) = self.scaled(index).unwrap_or((index, 1));
+        let (base, index) =
+            if self.is_local(b) || self.scaled(a, MAX_SCALE).is_some() { (b, a) } else { (a, b) };
+        let (index, scale) = self.scaled(index, MAX_SCALE).unwrap_or((index, 1));
         let (index, displacement) = self.without_addends(index, scale, displacement);
         let index = Some((self.reg(index).view(Register::RAX), scale));
         Address { index, ..self.based(base, displacement) }
@@ -63,10 +55,6 @@ impl<'a> Selector<'a> {
         }
     }
 
-    fn is_local(&self, value: Value) -> bool {
-        matches!(self.producer(value), Some(Inst { op: Op::LocalAddress(_), .. }))
-    }
-
     fn based(&mut self, value: Value, displacement: i32) -> Address {
         match self.producer(value).map(|inst| &inst.op) {
             Some(&Op::LocalAddress(local)) => {
@@ -77,57 +65,11 @@ impl<'a> Selector<'a> {
         }
     }
 
-    /// The address that `value` is, if computing it at each use beats keeping it: it is fixed, or
-    /// it is a constant away from another value and would have to survive a call.
+    /// The address that `value` is, if computing it at each use beats keeping it.
     pub(super) fn rematerialized(&mut self, value: Value) -> Option<Address> {
-        let inst = self.producer(value).filter(|inst| inst.ty == Type::scalar(Kind::I64))?;
-        if let Op::FunctionAddress(id) = inst.op {
+        if let Op::FunctionAddress(id) = self.producer(value)?.op {
             return Some(Address::new(Base::Symbol(Symbol::Function(id)), 0));
         }
-        let (rest, displacement) = self.without_addends(value, 1, 0);
-        let crosses_call = rest != value && self.facts[value].place.calls != self.here.calls;
-        (crosses_call || self.is_local(rest)).then(|| self.based(rest, displacement))
-    }
-
-    /// The producer, unless folding it would pull it into a loop or keep its operands across a call.
-    fn nearby(&self, value: Value) -> Option<&'a Inst> {
-        let place = self.facts[value].place;
-        let scope = |node: u32| self.layout.nodes[node as usize].scope.start;
-        self.producer(value)
-            .filter(|_| place.calls == self.here.calls && scope(place.node) == scope(self.here.node))
-    }
-
-    /// Moves constants that are added to `value` into the displacement. A value that an edge passes
-    /// stays whole: it exists anyway, and looking through it would keep its predecessor alive.
-    fn without_addends(&self, mut value: Value, scale: u8, mut displacement: i32) -> (Value, i32) {
-        for _ in 0..MAX_ADDENDS {
-            let Some((rest, addend)) = self.addend(value).filter(|_| !self.facts[value].passed) else {
-                break;
-            };
-            let Some(total) = small(i64::from(displacement) + addend * i64::from(scale)) else { break };
-            (value, displacement) = (rest, total);
-        }
-        (value, displacement)
-    }
-
-    fn addend(&self, value: Value) -> Option<(Value, i64)> {
-        let inst = self.producer(value)?;
-        let split = |rest: usize| Some((inst.args[rest], i64::from(self.immediate(inst.args[1 - rest])?)));
-        match inst.op {
-            Op::Binary(BinaryOp::Add) => split(0).or_else(|| split(1)),
-            Op::Binary(BinaryOp::Subtract) => split(0).map(|(rest, addend)| (rest, -addend)),
-            _ => None,
-        }
-    }
-
-    fn scaled(&self, value: Value) -> Option<(Value, u8)> {
-        let inst = self.nearby(value)?;
-        let split = |rest: usize| Some((inst.args[rest], self.uniform(inst.args[1 - rest])?));
-        let (index, scale) = match inst.op {
-            Op::Binary(BinaryOp::Multiply) => split(0).or_else(|| split(1))?,
-            Op::Binary(BinaryOp::ShiftLeft) => split(0).map(|(index, amount)| (index, 1 << amount.min(4)))?,
-            _ => return None,
-        };
-        matches!(scale, 1 | 2 | 4 | 8).then_some((index, scale as u8))
+        self.worth_recomputing(value).map(|(rest, displacement)| self.based(rest, displacement))
     }
 }

@@ -1,22 +1,22 @@
 //! Parameters, terminators and calls.
 
+use hlox_codegen::Source;
 use hlox_kernel::{Block, Edge, Function, FunctionId, Terminator, Type, Value};
 use iced_x86::Code;
 use regalloc2::Operand;
 use smallvec::SmallVec;
 
 use super::Selector;
-use crate::layout::Source;
 use crate::machine::Arg::{self, Implicit, Use};
 use crate::machine::{Action, Reg};
 use crate::registers::{ARGUMENTS, RAX};
 
 impl Selector<'_> {
-    pub(super) fn parameters(&mut self, block: Block) {
+    pub(super) fn define_parameters(&mut self, block: Block) {
         let parameters = &self.function.blocks[block].parameters;
         let regs: SmallVec<[Reg; 8]> = parameters.iter().map(|&parameter| self.home(parameter)).collect();
         if block != Function::ENTRY {
-            self.program.bodies[self.here.node as usize].parameters = self.program.list(regs);
+            self.program.set_parameters(self.selection.here.node, regs.iter().map(|reg| reg.vreg));
             return;
         }
         self.check_argument_count(regs.len());
@@ -31,7 +31,7 @@ impl Selector<'_> {
         }
     }
 
-    pub(super) fn terminator(&mut self, source: Source) {
+    pub(super) fn end_node(&mut self, source: Source) {
         let terminator = match source {
             Source::Edge(edge) => return self.jump(edge),
             Source::Block(block) => &self.function.blocks[block].terminator,
@@ -54,7 +54,7 @@ impl Selector<'_> {
         let parameters = &self.function.blocks[edge.target].parameters;
         let pass = |(&arg, &parameter): (&Value, &Value)| self.reg_as(arg, self.packed(parameter));
         let regs: SmallVec<[Reg; 8]> = edge.args.iter().zip(parameters).map(pass).collect();
-        self.program.bodies[self.here.node as usize].arguments = self.program.list(regs);
+        self.program.set_arguments(self.selection.here.node, regs.iter().map(|reg| reg.vreg));
         self.emit_action(Action::Jump, Code::INVALID, &[]);
     }
 

@@ -3,7 +3,7 @@
 //! Zeroing a general register changes the flags, so an instruction that reads them must have its
 //! other operands ready before they are set. The allocator's moves leave them alone.
 
-use hlox_kernel::{BinaryOp, Condition, Inst, Op, Type, UnaryOp, Value};
+use hlox_kernel::{BinaryOp, Condition, Inst, Op, Type, Value};
 use iced_x86::{Code, Register};
 
 use super::scalar::word;
@@ -12,7 +12,7 @@ use crate::machine::Arg::{Def, Use};
 use crate::machine::Reg;
 use crate::opcodes::{self, Flag, Size};
 
-impl<'a> Selector<'a> {
+impl Selector<'_> {
     /// Sets the flags, and gives the one that holds exactly if `condition` does.
     pub(super) fn flags(&mut self, condition: Value) -> Flag {
         let (condition, inverted) = self.without_not(condition);
@@ -25,20 +25,6 @@ impl<'a> Selector<'a> {
             }
         };
         if inverted { flag.inverse() } else { flag }
-    }
-
-    /// The operand, if `value` is a `Not` that can be folded, and whether it is.
-    pub(super) fn without_not(&self, value: Value) -> (Value, bool) {
-        match self.sole_producer(value) {
-            Some(Inst { op: Op::Unary(UnaryOp::Not), args, .. }) => (args[0], true),
-            _ => (value, false),
-        }
-    }
-
-    /// A test in this node. Repeating one for each user costs no more than testing its result.
-    pub(super) fn local_test(&self, condition: Value) -> Option<&'a Inst> {
-        let is_local = self.facts[condition].place.node == self.here.node;
-        self.producer(condition).filter(|inst| is_local && matches!(inst.op, Op::Compare(_) | Op::AnyLane))
     }
 
     /// The result of a test as 0 or 1.

@@ -68,11 +68,6 @@ impl Selector<'_> {
         self.emit_vector(&opcodes::PAIR_FMA, Size::of(ty), &operands);
     }
 
-    fn negated(&self, value: Value) -> Option<Value> {
-        let inst = self.sole_producer(value)?;
-        (inst.op == Op::Unary(UnaryOp::Negate) && inst.ty.kind.is_float()).then(|| inst.args[0])
-    }
-
     /// A comparison of scalar floats, as a mask of one lane.
     pub(super) fn scalar_comparison(&mut self, condition: Condition, a: Value, b: Value) -> Reg {
         let mask = self.temporary(if self.has_avx512() { Register::K0 } else { Register::XMM0 });

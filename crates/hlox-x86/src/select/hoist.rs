@@ -1,8 +1,6 @@
 //! Keeps constants in spare registers throughout an innermost loop.
 //!
-//! A memory operand is not free: a polynomial with one in each step is bound by loads. Such constants
-//! are *pinned* to the highest vector registers, as many as the function can do without. The allocator
-//! never sees those, which saves it the many conflicts that long live ranges bring.
+//! A memory operand is not free: a polynomial with one in each step is bound by loads.
 
 use hlox_kernel::Type;
 use iced_x86::{Code, Register};
@@ -15,10 +13,6 @@ use crate::opcodes::{self, Size};
 
 /// The other three mask registers are left to the loop's own masks.
 const MAX_MASKS: usize = 4;
-/// Vector registers left for what selection adds within one op.
-const TEMPORARIES: usize = 2;
-/// The allocator keeps at least this many vector registers, for the sake of cold code.
-const MIN_ALLOCATABLE: usize = 8;
 
 /// The constants of a loop, to be loaded at the end of the `node` before it.
 pub struct Hoisted {
@@ -39,27 +33,10 @@ impl Selector<'_> {
                 self.load_constant(self.pinned_register(index, ty), address, ty);
             }
         }
-        let scope = &self.layout.nodes[position].scope;
-        if self.hoisted.is_none() && scope.end == position + 1 && self.can_hoist_from(scope.start) {
-            self.hoisted =
-                Some(Hoisted { node: scope.start - 1, masks: SmallVec::new(), pinned: Vec::new() });
+        if self.hoisted.is_none() {
+            let start = |node| Hoisted { node, masks: SmallVec::new(), pinned: Vec::new() };
+            self.hoisted = self.preheader_of_loop_ending(position).map(start);
         }
-    }
-
-    /// Whether `header` starts an innermost loop without calls that only the node before it enters.
-    fn can_hoist_from(&self, header: usize) -> bool {
-        let scope = &self.layout.nodes[header].scope;
-        let is_sealed = |member: usize| {
-            let allowed = header - usize::from(member == header)..scope.end;
-            self.layout.nodes[member].predecessors.iter().all(|previous| allowed.contains(&previous.index()))
-        };
-        self.layout.starts_innermost_loop(header)
-            && self.facts.ends[header - 1].calls == self.facts.ends[scope.end - 1].calls
-            && scope.clone().all(is_sealed)
-    }
-
-    fn is_cold(&self) -> bool {
-        self.layout.nodes[self.here.node as usize].cold
     }
 
     fn pinned_register(&self, index: usize, ty: Type) -> Arg {
@@ -74,8 +51,7 @@ impl Selector<'_> {
             return Some(self.pinned_register(index, ty));
         }
         let index = pinned.len();
-        let needed = *self.pressure.get_or_init(|| self.vector_pressure()) + TEMPORARIES;
-        if self.is_cold() || index + needed.max(MIN_ALLOCATABLE) >= self.isa.vector_registers() {
+        if !self.can_pin_another(index) {
             return None;
         }
         self.hoisted.as_mut()?.pinned.push((address, ty));

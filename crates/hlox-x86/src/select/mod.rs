@@ -1,148 +1,76 @@
 //! Instruction selection.
-//!
-//! Nodes and instructions are visited backwards. An instruction is selected only if it has an effect
-//! or a later one asked for its value in a register, so whatever a user folds into itself, and all
-//! dead code, simply never comes up. A value's virtual register has the value's own number.
 
 mod address;
 mod bitwise;
 mod control;
 mod convert;
-mod facts;
 mod flags;
 mod float;
 mod hoist;
 mod mask;
 mod memory;
 mod operand;
-mod pressure;
 mod scalar;
 mod shuffle;
 mod vector;
 
-use std::cell::OnceCell;
+use std::ops::{Deref, DerefMut};
 
-use cranelift_entity::{EntityRef, PrimaryMap};
-use hlox_kernel::{BinaryOp, Block, Function, Inst, Kind, Local, Op, Type, UnaryOp, Value};
+use hlox_codegen::{Error, Isa, Layout, Select, Selection, Source};
+use hlox_kernel::{BinaryOp, Block, Function, Inst, Kind, Op, Type, UnaryOp, Value};
 use iced_x86::Code;
-use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::code::Constant;
-use crate::layout::{Layout, Source};
-use crate::machine::{Action, Arg, Body, Program, Reg};
+use crate::machine::{self, Action, Arg, Program, Reg};
 use crate::opcodes::{Opcode, Size};
-use crate::{Error, Isa, frame};
-use facts::{Facts, Place};
 
 /// Fills `program` from a legal function.
 pub fn select(function: &Function, layout: &Layout, isa: Isa, program: &mut Program) -> Result<(), Error> {
-    let facts = Facts::new(function, layout);
-    if facts.widest_bytes > isa.vector_bytes() {
-        return Err(Error::Internal(format!(
-            "{} has no vectors of {} bytes",
-            isa.name(),
-            facts.widest_bytes
-        )));
-    }
-    program.clear();
-    program.bodies.resize(layout.nodes.len(), Body::default());
-    program.vreg_count = function.value_count();
-    let locals;
-    (locals, program.local_bytes) = place_locals(function)?;
-    let mut selector = Selector {
-        function,
-        layout,
-        isa,
-        program,
-        facts,
-        locals,
-        pool: FxHashMap::default(),
-        here: Place::default(),
-        hoisted: None,
-        pressure: OnceCell::new(),
-        nesting: 0,
-        unsupported: None,
-    };
-    (0..layout.nodes.len()).rev().for_each(|position| selector.node(position));
-    if let Some(message) = selector.unsupported {
-        return Err(Error::Internal(message));
-    }
-    program.insts.reverse();
-    let count = program.insts.len();
-    for body in &mut program.bodies {
-        body.insts = count - body.insts.end..count - body.insts.start;
-    }
-    Ok(())
-}
-
-/// Each local's distance from the stack pointer, and the size of all.
-fn place_locals(function: &Function) -> Result<(PrimaryMap<Local, i32>, u32), Error> {
-    let mut offsets = PrimaryMap::with_capacity(function.locals.len());
-    let mut end = 0u32;
-    for &bytes in function.locals.values() {
-        let start = end.next_multiple_of(if bytes >= frame::ALIGNMENT { frame::ALIGNMENT } else { 8 });
-        end = start.saturating_add(bytes);
-        if end > frame::MAX_BYTES {
-            return Err(Error::TooLarge("stack frame"));
-        }
-        offsets.push(start as i32);
-    }
-    Ok((offsets, end))
+    program.fields.clear();
+    program.widest = Size::Xmm;
+    let selection = Selection::new(function, layout, isa)?;
+    hlox_codegen::select(&mut Selector { selection, program, hoisted: None, nesting: 0 })
 }
 
 struct Selector<'a> {
-    function: &'a Function,
-    layout: &'a Layout<'a>,
-    isa: Isa,
+    selection: Selection<'a>,
     program: &'a mut Program,
-    facts: Facts,
-    locals: PrimaryMap<Local, i32>,
-    /// The index of each of the program's constants.
-    pool: FxHashMap<Constant, u32>,
-    /// Where the instructions now being chosen will run.
-    here: Place,
     hoisted: Option<hoist::Hoisted>,
-    /// How many vector registers the function needs, once a loop has asked.
-    pressure: OnceCell<usize>,
     /// How many mask ops are waiting for the operand now being chosen.
     nesting: usize,
-    unsupported: Option<String>,
 }
 
-impl<'a> Selector<'a> {
-    fn node(&mut self, position: usize) {
-        let start = self.program.insts.len();
-        let source = self.layout.nodes[position].source;
-        let end = self.facts.ends[position];
-        self.here = end;
-        self.in_order(|this| this.terminator(source));
-        self.in_order(|this| this.update_hoisted(position));
-        if let Source::Block(block) = source {
-            self.block(block, end);
-        }
-        self.program.bodies[position].insts = start..self.program.insts.len();
+impl<'a> Deref for Selector<'a> {
+    type Target = Selection<'a>;
+
+    fn deref(&self) -> &Selection<'a> {
+        &self.selection
+    }
+}
+
+impl DerefMut for Selector<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.selection
+    }
+}
+
+impl<'a> Select<'a> for Selector<'a> {
+    type Inst = machine::Inst;
+
+    fn program(&mut self) -> &mut hlox_codegen::Program<machine::Inst> {
+        self.program
     }
 
-    fn block(&mut self, block: Block, end: Place) {
-        for late in [true, false] {
-            for &value in self.function.blocks[block].insts.iter().rev() {
-                let fact = &self.facts.values[value.index()];
-                let Some(inst) = self.function.inst(value).filter(|_| fact.late == late) else { continue };
-                if fact.next_use.is_some() || inst.op.has_effect() {
-                    self.here = if late { end } else { fact.place };
-                    self.in_order(|this| this.inst(value, inst));
-                }
-            }
-        }
-        self.parameters(block);
+    fn parameters(&mut self, block: Block) {
+        self.define_parameters(block);
     }
 
-    /// Lets `choose` add instructions forwards to the program, which is being built backwards.
-    fn in_order(&mut self, choose: impl FnOnce(&mut Self)) {
-        let start = self.program.insts.len();
-        choose(self);
-        self.program.insts[start..].reverse();
+    fn hoist(&mut self, position: usize) {
+        self.update_hoisted(position);
+    }
+
+    fn terminator(&mut self, source: Source) {
+        self.end_node(source);
     }
 
     fn inst(&mut self, value: Value, inst: &'a Inst) {
@@ -179,12 +107,9 @@ impl<'a> Selector<'a> {
             _ => self.refuse(&inst.op, ty),
         }
     }
+}
 
-    /// Records that the kernel IR has no such op on that type.
-    fn refuse(&mut self, op: &dyn std::fmt::Debug, ty: Type) {
-        self.unsupported.get_or_insert_with(|| format!("no instruction for {op:?} on {ty:?}"));
-    }
-
+impl Selector<'_> {
     fn has_avx512(&self) -> bool {
         self.isa == Isa::Avx512
     }

@@ -3,65 +3,22 @@
 //! Some functions take the type at which an instruction *works*, which is not always the value's:
 //! see [`Selector::packed`].
 
-use cranelift_entity::EntityRef;
-use hlox_kernel::{Access, Inst, Kind, Op, Type, Value};
+use hlox_codegen::{Constant, GENERAL, MASK, Symbol, VECTOR};
+use hlox_kernel::{Access, Kind, Op, Type, Value};
 use iced_x86::{Code, OpKind, Register};
 use regalloc2::VReg;
 use smallvec::SmallVec;
 
 use super::{Selector, wide};
-use crate::code::{Constant, Symbol};
 use crate::machine::Arg::{self, Def, Immediate, Memory, Use};
 use crate::machine::{Address, Base, Reg};
 use crate::opcodes::{self, Size};
-use crate::registers::{GENERAL, MASK, VECTOR};
 
 fn byte_count(ty: Type) -> usize {
     usize::from(ty.lanes) * ty.kind.bits() as usize / 8
 }
 
-impl<'a> Selector<'a> {
-    /// The instruction that made the bits of `value`.
-    pub(super) fn producer(&self, value: Value) -> Option<&'a Inst> {
-        self.function.inst(self.facts[value].origin)
-    }
-
-    /// The producer, if it is in this node and has no other user, so that folding it saves it.
-    pub(super) fn sole_producer(&self, value: Value) -> Option<&'a Inst> {
-        let fact = &self.facts[value];
-        self.producer(value).filter(|_| fact.uses == 1 && fact.place.node == self.here.node)
-    }
-
-    pub(super) fn uniform(&self, value: Value) -> Option<u64> {
-        self.function.constant(self.facts[value].origin)
-    }
-
-    pub(super) fn is_constant(&self, value: Value) -> bool {
-        self.producer(value).is_some_and(|inst| inst.op.is_constant())
-    }
-
-    /// The bits of one lane of a constant.
-    pub(super) fn lane_bits(&self, constant: Value, lane: usize) -> u64 {
-        match self.producer(constant).map(|inst| &inst.op) {
-            Some(Op::Lanes(bits)) => bits[lane],
-            _ => self.uniform(constant).unwrap_or(0),
-        }
-    }
-
-    /// A scalar constant, if a sign-extended 32-bit immediate can give it.
-    pub(super) fn immediate(&self, value: Value) -> Option<i32> {
-        let bits = self.uniform(value)?;
-        if wide(self.function.ty(value)) == 1 { i32::try_from(bits as i64).ok() } else { Some(bits as i32) }
-    }
-
-    /// Whether this is the last use of `value` in a register, so that overwriting it costs no move.
-    pub(super) fn dies(&self, value: Value) -> bool {
-        let scope = &self.layout.nodes[self.here.node as usize].scope;
-        let fact = &self.facts[value];
-        scope.contains(&(fact.place.node as usize))
-            && fact.next_use.is_none_or(|node| !scope.contains(&(node as usize)))
-    }
-
+impl Selector<'_> {
     /// Ranks the operands that an instruction could overwrite. Best is an accumulator, which then stays
     /// in one register all round its loop.
     pub(super) fn overwrite_cost(&self, value: Value, ty: Type) -> u8 {
@@ -113,7 +70,7 @@ impl<'a> Selector<'a> {
 
     /// The register that the producer of `value` defines.
     pub(super) fn home(&mut self, value: Value) -> Reg {
-        self.numbered(self.facts[value].origin.index(), Self::first_register(self.packed(value)))
+        self.numbered(self.vreg_number(value), Self::first_register(self.packed(value)))
     }
 
     /// `value` in a register.
@@ -130,7 +87,7 @@ impl<'a> Selector<'a> {
             let ty = self.function.ty(value);
             return self.constant(value, if ty.kind == Kind::Bool { self.packed(value) } else { ty });
         }
-        self.facts[value].next_use = Some(self.here.node);
+        self.demand(value);
         self.home(value)
     }
 
@@ -191,15 +148,6 @@ impl<'a> Selector<'a> {
             .then_some((address, offset))
     }
 
-    /// An unmasked load that nothing else uses, with no write to memory between it and here.
-    pub(super) fn movable_load(&self, value: Value) -> Option<(Value, Access, i32)> {
-        let inst = self.sole_producer(value)?;
-        let (&Op::Load { access, offset }, &[address]) = (&inst.op, inst.args.as_slice()) else {
-            return None;
-        };
-        (self.facts[value].place.epoch == self.here.epoch).then_some((address, access, offset))
-    }
-
     fn foldable_splat(&self, value: Value, ty: Type) -> Option<(Value, i32)> {
         let splat = self.sole_producer(value).filter(|inst| inst.op == Op::Splat && self.has_avx512())?;
         self.foldable_load(splat.args[0], Type::scalar(ty.kind))
@@ -214,11 +162,7 @@ impl<'a> Selector<'a> {
     pub(super) fn pooled(&mut self, lanes: impl IntoIterator<Item = u64>, bytes: usize) -> Address {
         let mut constant = Constant::new();
         lanes.into_iter().for_each(|lane| constant.extend_from_slice(&lane.to_le_bytes()[..bytes]));
-        let constants = &mut self.program.constants;
-        let index = *self.pool.entry(constant).or_insert_with_key(|constant| {
-            constants.push(constant.clone());
-            constants.len() as u32 - 1
-        });
+        let index = self.program.intern(constant);
         Address::new(Base::Symbol(Symbol::Constant(index)), 0)
     }
 

@@ -65,8 +65,8 @@ fn two_source_form(picks: &[u8], isa: Isa) -> Option<Form> {
     let groups =
         runs(picks, 4).filter(|groups| groups.len() > 1 && takes_halves(groups, groups.len() as u8))?;
     Some(match isa {
-        Isa::Avx2 => (&opcodes::AVX2_SHUFFLE_GROUPS, Some(fields(&groups, 4))),
         Isa::Avx512 => (&opcodes::SHUFFLE_GROUPS, Some(fields(&groups, groups.len() / 2))),
+        _ => (&opcodes::AVX2_SHUFFLE_GROUPS, Some(fields(&groups, 4))),
     })
 }
 

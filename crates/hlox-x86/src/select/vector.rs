@@ -3,10 +3,10 @@
 use hlox_kernel::{BinaryOp, Inst, Kind, Op, Type, UnaryOp, Value};
 
 use super::{Selector, wide};
-use crate::legalize::multiplies_halves;
 use crate::machine::Arg::{self, Def, Mask, Memory, Update, Use, ZeroMask};
 use crate::machine::{Address, Reg};
 use crate::opcodes::{self, Opcode, Size};
+use hlox_codegen::multiplies_halves;
 
 impl Selector<'_> {
     pub(super) fn vector_unary(&mut self, to: Reg, ty: Type, op: UnaryOp, x: Value) {

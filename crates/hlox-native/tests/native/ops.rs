@@ -3,7 +3,7 @@
 use hlox_kernel::{Access, Cast, Kind, Op, Type};
 
 use crate::generator::{Generator, cases, types};
-use crate::native::{check, isas};
+use crate::run::{check, isas};
 
 #[test]
 fn every_op_on_every_type() {

@@ -3,7 +3,7 @@
 #![allow(unsafe_code)]
 
 use hlox_kernel::{Function, FunctionId, Interpreter};
-use hlox_x86::{Image, Isa};
+use hlox_native::{Image, Isa};
 
 pub fn isas() -> impl Iterator<Item = Isa> {
     [Isa::Avx2, Isa::Avx512].into_iter().filter(|isa| {
@@ -17,9 +17,9 @@ pub fn isas() -> impl Iterator<Item = Isa> {
 pub fn image(functions: &[Function], isa: Isa) -> Image {
     let compile = |function: &Function| {
         hlox_kernel::verify(function).unwrap_or_else(|error| panic!("{error}\n{function}"));
-        hlox_x86::compile(function, isa).unwrap_or_else(|error| panic!("{isa:?}: {error}\n{function}"))
+        hlox_native::compile(function, isa).unwrap_or_else(|error| panic!("{isa:?}: {error}\n{function}"))
     };
-    hlox_x86::link(&functions.iter().map(compile).collect::<Vec<_>>()).unwrap()
+    hlox_native::link(&functions.iter().map(compile).collect::<Vec<_>>()).unwrap()
 }
 
 /// Calls the first function, which may access only what `memory` points into.
@@ -44,7 +44,7 @@ pub fn check(functions: &[Function], isa: Isa, memory: &mut [u8], label: &str) {
         (result, difference) == (expected, None),
         "{label} on {isa:?}: returned {result:#x} for {expected:#x}; first wrong byte: {difference:?}\n{}\n{}",
         functions[0],
-        hlox_x86::compile(&functions[0], isa).unwrap().disassemble(),
+        hlox_native::disassemble(&hlox_native::compile(&functions[0], isa).unwrap()),
     );
 }
 

@@ -2,31 +2,51 @@
 
 use cranelift_entity::EntityRef;
 use hlox_kernel::FunctionId;
-use memmap2::{Mmap, MmapMut};
+use hlox_runtime::CodeMemory;
 use rustc_hash::FxHashMap;
 
-use crate::Error;
-use crate::code::{Code, Symbol, patch};
+use crate::{Code, Error, Isa, Symbol};
 
 const CACHE_LINE: usize = 64;
 
 /// Linked functions in executable memory, which is unmapped on drop.
 #[derive(Debug)]
 pub struct Image {
-    memory: Mmap,
+    memory: CodeMemory,
     starts: Vec<usize>,
 }
 
 impl Image {
+    /// Maps a copy of the `bytes` of an image whose functions begin at `starts`.
+    pub fn new(bytes: &[u8], starts: Vec<usize>) -> Result<Self, Error> {
+        let memory = CodeMemory::new(bytes).map_err(|error| Error::Map(error.to_string()))?;
+        Ok(Self { memory, starts })
+    }
+
     /// The entry of a function that follows the C convention. Valid while the image lives.
     pub fn address(&self, function: FunctionId) -> *const u8 {
         &self.memory[self.starts[function.index()]]
+    }
+
+    /// The code and its constants.
+    pub fn bytes(&self) -> &[u8] {
+        &self.memory
+    }
+
+    /// Where each function begins.
+    pub fn starts(&self) -> &[usize] {
+        &self.starts
     }
 
     /// The size of code and constants in bytes.
     pub fn size(&self) -> usize {
         self.memory.len()
     }
+}
+
+/// How far a call can go.
+fn reach(isa: Isa) -> usize {
+    if isa == Isa::Neon { 1 << 27 } else { 1 << 31 }
 }
 
 /// Links `functions`, in which a `FunctionId` is a position.
@@ -42,17 +62,16 @@ pub fn link(functions: &[Code]) -> Result<Image, Error> {
     for constant in functions.iter().flat_map(|code| &code.constants) {
         pool.entry(constant).or_insert_with(|| reserve(constant.len(), constant.len()));
     }
-    if i32::try_from(size).is_err() {
+    if functions.iter().any(|code| size >= reach(code.isa)) {
         return Err(Error::TooLarge("program"));
     }
 
-    let failed = |error: std::io::Error| Error::Map(error.to_string());
-    let mut memory = MmapMut::map_anon(size.max(1)).map_err(failed)?;
+    let mut bytes = vec![0; size];
     for (constant, &start) in &pool {
-        memory[start..][..constant.len()].copy_from_slice(constant);
+        bytes[start..][..constant.len()].copy_from_slice(constant);
     }
     for (code, &start) in functions.iter().zip(&starts) {
-        memory[start..][..code.bytes.len()].copy_from_slice(&code.bytes);
+        bytes[start..][..code.bytes.len()].copy_from_slice(&code.bytes);
         for relocation in &code.relocations {
             let target = match relocation.symbol {
                 Symbol::Constant(index) => pool[code.constants[index as usize].as_slice()],
@@ -60,8 +79,8 @@ pub fn link(functions: &[Code]) -> Result<Image, Error> {
                     .get(id.index())
                     .ok_or_else(|| Error::Internal(format!("{id} is used but not linked")))?,
             };
-            patch(&mut memory, start + relocation.field as usize, start + relocation.origin as usize, target);
+            relocation.apply(&mut bytes, start, target);
         }
     }
-    Ok(Image { memory: memory.make_exec().map_err(failed)?, starts })
+    Image::new(&bytes, starts)
 }

@@ -34,7 +34,7 @@ impl Legalizer {
             Op::Binary(MultiplyHighSigned) => self.multiply_high_signed(a, b),
             // AVX2 has no conversion from floats to 64-bit integers.
             Op::Binary(op @ (DivideSigned | DivideUnsigned | RemainderSigned | RemainderUnsigned))
-                if inst.ty.kind == Kind::I32 || self.isa == Isa::Avx512 =>
+                if inst.ty.kind == Kind::I32 || self.isa != Isa::Avx2 =>
             {
                 self.divide(op, a, b)
             }

@@ -5,7 +5,7 @@
 
 use fastrand::Rng;
 use hlox_kernel::{Access, BinaryOp, Builder, Cast, Condition, Function, Kind, Op, Type, UnaryOp, Value};
-use hlox_x86::Isa;
+use hlox_native::Isa;
 
 pub const NUMBERS: [Kind; 4] = [Kind::I32, Kind::I64, Kind::F32, Kind::F64];
 const REGION: i32 = 1024;

@@ -7,17 +7,30 @@ mod lanes;
 mod narrow;
 
 use cranelift_entity::EntityRef;
-use hlox_kernel::{
-    Access, BinaryOp, Block, Builder, Cast, Condition, Edge, Function, Inst, Kind, Op, Terminator, UnaryOp,
-    Value,
-};
+use hlox_kernel::{BinaryOp, Block, Builder, Cast, Edge, Function, Inst, Op, Terminator, Value};
 use smallvec::SmallVec;
 
-use crate::Isa;
-use crate::layout::Layout;
+use crate::{Isa, Layout};
+
+/// Whether a target selects instructions for an op as it is.
+type IsLegal = fn(&Function, &Inst, Isa) -> bool;
+
+/// Hands `compile` the legal form of `function`, and its layout.
+pub fn legalize<T>(
+    function: &Function,
+    isa: Isa,
+    is_legal: IsLegal,
+    compile: impl FnOnce(&Function, &Layout) -> T,
+) -> T {
+    let layout = Layout::new(function);
+    match rewritten(function, &layout, isa, is_legal) {
+        Some(legal) => compile(&legal, &Layout::new(&legal)),
+        None => compile(function, &layout),
+    }
+}
 
 /// The legal form of `function`, unless it is legal already.
-pub fn legalize(function: &Function, layout: &Layout, isa: Isa) -> Option<Function> {
+fn rewritten(function: &Function, layout: &Layout, isa: Isa, is_legal: IsLegal) -> Option<Function> {
     let mut values = layout.blocks().flat_map(|block| &function.blocks[block].insts);
     if values.all(|&value| function.inst(value).is_none_or(|inst| is_legal(function, inst, isa))) {
         return None;
@@ -25,7 +38,7 @@ pub fn legalize(function: &Function, layout: &Layout, isa: Isa) -> Option<Functi
     let (builder, parameters) = Builder::new(function.blocks[Function::ENTRY].parameters.len());
     let mut copier = Copier {
         old: function,
-        new: Legalizer { builder, isa, scratch: None },
+        new: Legalizer { builder, isa, is_legal, scratch: None },
         values: vec![None; function.value_count()],
         blocks: vec![Function::ENTRY; function.blocks.len()],
     };
@@ -38,39 +51,7 @@ pub fn legalize(function: &Function, layout: &Layout, isa: Isa) -> Option<Functi
     Some(copier.new.builder.finish())
 }
 
-fn is_legal(function: &Function, inst: &Inst, isa: Isa) -> bool {
-    use BinaryOp::*;
-    let avx512 = isa == Isa::Avx512;
-    let kind = inst.ty.kind;
-    let source = || function.ty(inst.args[0]).kind;
-    match inst.op {
-        Op::Unary(UnaryOp::Exponent | UnaryOp::Mantissa) | Op::Binary(Scale) => avx512,
-        _ if !inst.ty.is_vector() => !matches!(inst.op, Op::Gather { .. } | Op::Scatter { .. }),
-        Op::Unary(UnaryOp::Popcount) => false,
-        Op::Unary(UnaryOp::CountLeadingZeros) | Op::Binary(RotateLeft) => avx512,
-        Op::Binary(DivideSigned | DivideUnsigned | RemainderSigned | RemainderUnsigned) => false,
-        Op::Binary(MultiplyHighSigned | MultiplyHighUnsigned) => kind == Kind::I32,
-        Op::Binary(Multiply) => avx512 || kind != Kind::I64 || multiplies_halves(function, inst),
-        Op::Unary(UnaryOp::Abs) | Op::Binary(ShiftRightSigned | Min | Max | MinUnsigned | MaxUnsigned) => {
-            avx512 || kind != Kind::I64
-        }
-        Op::Compare(condition) => {
-            avx512 || source().is_float() || matches!(condition, Condition::Eq | Condition::Lt)
-        }
-        Op::Select => kind != Kind::Bool,
-        Op::Cast(Cast::Signed) => {
-            avx512 || kind.is_float() == source().is_float() || (kind != Kind::I64 && source() != Kind::I64)
-        }
-        Op::Load { access, .. } | Op::Store { access, .. } => {
-            avx512 || access == Access::Full || inst.mask().is_none()
-        }
-        Op::Gather { access, .. } => access == Access::Full,
-        Op::Scatter { access, .. } => avx512 && access == Access::Full,
-        _ => true,
-    }
-}
-
-/// Whether both factors of an `I64` product plainly fit 32 unsigned bits, so that `vpmuludq` does it.
+/// Whether both factors of an `I64` product plainly fit 32 unsigned bits, so that one instruction does it.
 pub fn multiplies_halves(function: &Function, product: &Inst) -> bool {
     product.args.iter().all(|&factor| fits_half(function, factor))
 }
@@ -91,13 +72,14 @@ fn fits_half(function: &Function, value: Value) -> bool {
 struct Legalizer {
     builder: Builder,
     isa: Isa,
+    is_legal: IsLegal,
     /// The stack slot through which vectors are taken apart, once there is one.
     scratch: Option<Inst>,
 }
 
 impl Legalizer {
     fn add(&mut self, inst: Inst) -> Value {
-        if is_legal(&self.builder, &inst, self.isa) {
+        if (self.is_legal)(&self.builder, &inst, self.isa) {
             return self.builder.inst(inst.op, &inst.args, inst.ty);
         }
         match inst.op {

@@ -1,10 +1,10 @@
 //! Guard pages, large frames and refusals.
 
 use hlox_kernel::{Builder, Condition, Function, FunctionId, Kind, Op, Terminator, Type, Value};
-use hlox_x86::{Error, Image, Isa};
+use hlox_native::{Error, Image, Isa};
 
 use crate::generator::{accesses, types};
-use crate::native::{check, isas, with_guarded_page};
+use crate::run::{check, isas, with_guarded_page};
 
 fn returning(mut builder: Builder, result: Value) -> Function {
     builder.terminate(Terminator::Return(result));
@@ -101,8 +101,10 @@ fn large_frames_are_probed() {
         for bytes in [16, 4000, 4096, 500_000] {
             check(&[with_local(bytes)], isa, &mut [3; 8], "frame");
         }
-        let probes =
-            |bytes| hlox_x86::compile(&with_local(bytes), isa).unwrap().disassemble().contains("test [rsp]");
+        let probes = |bytes| {
+            hlox_native::disassemble(&hlox_native::compile(&with_local(bytes), isa).unwrap())
+                .contains("test [rsp]")
+        };
         assert!(probes(4096) && !probes(1024));
     }
 }
@@ -110,7 +112,7 @@ fn large_frames_are_probed() {
 #[test]
 fn what_cannot_be_compiled_is_an_error() {
     assert_eq!(
-        hlox_x86::compile(&with_local(u32::MAX), Isa::Avx2).err(),
+        hlox_native::compile(&with_local(u32::MAX), Isa::Avx2).err(),
         Some(Error::TooLarge("stack frame"))
     );
 
@@ -120,11 +122,11 @@ fn what_cannot_be_compiled_is_an_error() {
     let function = returning(builder, missing);
     let message = |error: Error| error.to_string();
     assert!(
-        message(hlox_x86::compile(&function, Isa::Avx2).unwrap_err())
+        message(hlox_native::compile(&function, Isa::Avx2).unwrap_err())
             .contains("avx2 has no vectors of 64 bytes")
     );
-    let code = hlox_x86::compile(&function, Isa::Avx512).unwrap();
-    assert!(message(hlox_x86::link(&[code]).unwrap_err()).contains("fn5 is used but not linked"));
+    let code = hlox_native::compile(&function, Isa::Avx512).unwrap();
+    assert!(message(hlox_native::link(&[code]).unwrap_err()).contains("fn5 is used but not linked"));
 }
 
 #[test]
@@ -132,7 +134,7 @@ fn images_share_constants_and_cross_threads() {
     let (mut builder, parameters) = Builder::new(1);
     let constant = builder.lanes(Kind::I32, 0..16);
     builder.store(constant, parameters[0], 0);
-    let code = hlox_x86::compile(&returning(builder, parameters[0]), Isa::Avx512).unwrap();
-    let image: &(dyn Send + Sync + std::any::Any) = &hlox_x86::link(&vec![code; 3]).unwrap();
+    let code = hlox_native::compile(&returning(builder, parameters[0]), Isa::Avx512).unwrap();
+    let image: &(dyn Send + Sync + std::any::Any) = &hlox_native::link(&vec![code; 3]).unwrap();
     assert_eq!(image.downcast_ref::<Image>().unwrap().size(), 3 * 64 + 64);
 }

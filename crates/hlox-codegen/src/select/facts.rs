@@ -5,7 +5,7 @@ use std::ops::{Index, IndexMut};
 use cranelift_entity::EntityRef;
 use hlox_kernel::{BinaryOp, BlockData, Cast, Function, Inst, Kind, Op, Terminator, Type, Value};
 
-use crate::layout::{Layout, Source};
+use crate::{Isa, Layout, Source};
 
 #[derive(Clone, Copy, Default)]
 pub struct Place {
@@ -30,7 +30,7 @@ pub struct Fact {
     pub late: bool,
     /// Whether it is a block parameter, or continues one in the same loop, as an accumulator does.
     pub carried: bool,
-    /// For a mask of four lanes in a vector register, whether a lane has 64 bits.
+    /// For a mask in a vector register, whether a lane has 64 bits.
     pub wide_mask: bool,
 }
 
@@ -40,10 +40,12 @@ pub struct Facts {
     pub ends: Vec<Place>,
     pub widest_bytes: usize,
     has_wide_lanes: bool,
+    /// How many lanes of 64 bits fill a register. Only a mask of that many can have either width.
+    wide_lanes: u8,
 }
 
 impl Facts {
-    pub fn new(function: &Function, layout: &Layout) -> Self {
+    pub fn new(function: &Function, layout: &Layout, isa: Isa) -> Self {
         let blank = |index| Fact {
             origin: Value::new(index),
             place: Place::default(),
@@ -60,6 +62,7 @@ impl Facts {
             ends: Vec::with_capacity(layout.nodes.len()),
             widest_bytes: 0,
             has_wide_lanes: false,
+            wide_lanes: (isa.vector_bytes() / 8) as u8,
         };
         let mut place = Place::default();
         for (position, node) in layout.nodes.iter().enumerate() {
@@ -76,7 +79,7 @@ impl Facts {
         for &parameter in &data.parameters {
             let ty = function.ty(parameter);
             self.see(ty);
-            let wide_mask = ty.lanes == 4 && self.has_wide_lanes;
+            let wide_mask = ty.lanes == self.wide_lanes && self.has_wide_lanes;
             self[parameter] = Fact { place: *place, carried: true, wide_mask, ..self[parameter] };
         }
         for &value in &data.insts {
@@ -134,7 +137,7 @@ impl Facts {
 
     /// A mask is as wide as what it was made from, so that it seldom needs converting.
     fn is_wide_mask(&self, function: &Function, inst: &Inst) -> bool {
-        inst.ty == Type { kind: Kind::Bool, lanes: 4 }
+        inst.ty == Type { kind: Kind::Bool, lanes: self.wide_lanes }
             && match inst.op {
                 Op::Compare(_) => function.ty(inst.args[0]).kind.bits() == 64,
                 Op::Splat => self.has_wide_lanes,

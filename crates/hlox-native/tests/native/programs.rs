@@ -1,10 +1,10 @@
 //! Random functions with loops, branches, calls and more live values than registers.
 
 use hlox_kernel::{BinaryOp, Builder, Condition, Function, FunctionId, Kind, Op, Terminator, Type, Value};
-use hlox_x86::Isa;
+use hlox_native::Isa;
 
 use crate::generator::{Case, Generator, cases};
-use crate::native::{check, isas};
+use crate::run::{check, isas};
 
 const SEEDS: u64 = 300;
 

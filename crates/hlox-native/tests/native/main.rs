@@ -2,7 +2,7 @@
 
 mod boundaries;
 mod generator;
-mod native;
 mod ops;
 mod programs;
-mod quality;
+mod run;
+mod x86;

@@ -3,7 +3,7 @@
 use hlox_kernel::{
     Access, BinaryOp, Builder, Condition, Function, Kind, Op, Terminator, Type, UnaryOp, Value,
 };
-use hlox_x86::Isa;
+use hlox_native::Isa;
 
 const ISAS: [Isa; 2] = [Isa::Avx2, Isa::Avx512];
 
@@ -13,7 +13,7 @@ fn floats(isa: Isa) -> Type {
 
 /// Each instruction, with its offset.
 fn listing(function: &Function, isa: Isa) -> Vec<(u64, String)> {
-    let text = hlox_x86::compile(function, isa).unwrap().disassemble();
+    let text = hlox_native::disassemble(&hlox_native::compile(function, isa).unwrap());
     println!("{text}");
     let split = |line: &str| {
         let (offset, instruction) = line.trim().split_once(": ").unwrap();

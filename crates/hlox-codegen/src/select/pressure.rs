@@ -3,15 +3,15 @@
 use cranelift_entity::EntityRef;
 use hlox_kernel::{BlockData, Kind, Value};
 
-use super::Selector;
-use crate::layout::Source;
+use super::Selection;
+use crate::{Isa, Source};
 
-impl<'a> Selector<'a> {
+impl<'a> Selection<'a> {
     /// The most values in vector registers at once, outside cold nodes. A value counts from its
     /// definition to its last use, or to the end of a loop that uses it and does not define it.
     pub(super) fn vector_pressure(&self) -> usize {
         let mut live =
-            LiveSet { selector: self, members: vec![false; self.function.value_count()], vectors: 0 };
+            LiveSet { selection: self, members: vec![false; self.function.value_count()], vectors: 0 };
         let mut peak = 0;
         for (position, node) in self.layout.nodes.iter().enumerate().rev() {
             if node.scope.end == position + 1 && node.scope.start > 0 {
@@ -52,7 +52,7 @@ impl<'a> Selector<'a> {
 
 /// The live values at one point of a backward walk.
 struct LiveSet<'a> {
-    selector: &'a Selector<'a>,
+    selection: &'a Selection<'a>,
     members: Vec<bool>,
     /// How many of them are in vector registers.
     vectors: usize,
@@ -60,13 +60,13 @@ struct LiveSet<'a> {
 
 impl LiveSet<'_> {
     fn set(&mut self, value: Value, live: bool) {
-        let selector = self.selector;
-        let member = &mut self.members[selector.facts[value].origin.index()];
-        if std::mem::replace(member, live) == live || selector.is_constant(value) {
+        let selection = self.selection;
+        let member = &mut self.members[selection.facts[value].origin.index()];
+        if std::mem::replace(member, live) == live || selection.is_constant(value) {
             return;
         }
-        let ty = selector.function.ty(value);
-        if ty.kind.is_float() || (ty.is_vector() && (ty.kind != Kind::Bool || !selector.has_avx512())) {
+        let ty = selection.function.ty(value);
+        if ty.kind.is_float() || (ty.is_vector() && (ty.kind != Kind::Bool || selection.isa != Isa::Avx512)) {
             self.vectors = if live { self.vectors + 1 } else { self.vectors - 1 };
         }
     }
