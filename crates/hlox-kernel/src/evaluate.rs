@@ -33,6 +33,7 @@ pub fn evaluate(inst: &Inst, operand: Type, args: &[LaneBits]) -> Option<LaneBit
 
 /// One lane of a lanewise `op`, whose first argument has kind `from` and whose result has kind `to`.
 /// Arguments that the op does not take are ignored, and a shift takes its amount modulo the width.
+#[inline(always)]
 pub fn evaluate_lane(op: &Op, from: Kind, to: Kind, [a, b, c]: [u64; 3]) -> Option<u64> {
     let bits = match *op {
         Op::Unary(op) => unary(op, from, a),
@@ -53,11 +54,13 @@ pub fn evaluate_lane(op: &Op, from: Kind, to: Kind, [a, b, c]: [u64; 3]) -> Opti
     Some(to.truncate(bits))
 }
 
+#[inline]
 fn single(bits: u64) -> f32 {
     f32::from_bits(bits as u32)
 }
 
 // `F32` arithmetic goes through `f64`, which has enough digits that rounding twice is harmless.
+#[inline(always)]
 fn unary(op: UnaryOp, kind: Kind, x: u64) -> u64 {
     let on_float = |f: fn(f64) -> f64| kind.write_float(f(kind.read_float(x)));
     match op {
@@ -91,6 +94,7 @@ fn mantissa(x: f64) -> f64 {
     }
 }
 
+#[inline(always)]
 fn float_binary(op: BinaryOp, kind: Kind, a: u64, b: u64) -> Option<u64> {
     let (x, y) = (kind.read_float(a), kind.read_float(b));
     Some(match op {
@@ -106,6 +110,7 @@ fn float_binary(op: BinaryOp, kind: Kind, a: u64, b: u64) -> Option<u64> {
     })
 }
 
+#[inline(always)]
 fn integer_binary(op: BinaryOp, kind: Kind, a: u64, b: u64) -> Option<u64> {
     let (x, y) = (kind.read_signed(a), kind.read_signed(b));
     let width = kind.bits();
@@ -136,6 +141,7 @@ fn integer_binary(op: BinaryOp, kind: Kind, a: u64, b: u64) -> Option<u64> {
     })
 }
 
+#[inline(always)]
 fn compare(condition: Condition, kind: Kind, a: u64, b: u64) -> bool {
     let order = match condition {
         _ if kind.is_float() => kind.read_float(a).partial_cmp(&kind.read_float(b)),
@@ -150,6 +156,7 @@ fn compare(condition: Condition, kind: Kind, a: u64, b: u64) -> bool {
     })
 }
 
+#[inline(always)]
 fn convert(cast: Cast, from: Kind, to: Kind, x: u64) -> u64 {
     match cast {
         Cast::Bits | Cast::ZeroExtend => x,

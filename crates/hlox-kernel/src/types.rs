@@ -11,6 +11,7 @@ pub enum Kind {
 }
 
 impl Kind {
+    #[inline]
     pub fn bits(self) -> u32 {
         match self {
             Kind::Bool => 1,
@@ -19,6 +20,7 @@ impl Kind {
         }
     }
 
+    #[inline]
     pub fn is_float(self) -> bool {
         matches!(self, Kind::F32 | Kind::F64)
     }
@@ -37,26 +39,31 @@ impl Kind {
     }
 
     /// `bits` with everything above this kind's width cleared.
+    #[inline]
     pub fn truncate(self, bits: u64) -> u64 {
         bits & (u64::MAX >> (64 - self.bits()))
     }
 
+    #[inline]
     pub fn sign_bit(self) -> u64 {
         1 << (self.bits() - 1)
     }
 
     /// The signed integer that `bits` hold.
+    #[inline]
     pub fn read_signed(self, bits: u64) -> i64 {
         let spare = 64 - self.bits();
         (bits as i64) << spare >> spare
     }
 
     /// The float that `bits` hold.
+    #[inline]
     pub fn read_float(self, bits: u64) -> f64 {
         if self == Kind::F32 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) }
     }
 
     /// The bits of the float nearest to `value`.
+    #[inline]
     pub fn write_float(self, value: f64) -> u64 {
         if self == Kind::F32 { (value as f32).to_bits().into() } else { value.to_bits() }
     }
