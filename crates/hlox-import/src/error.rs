@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use hlox_ir::ShapeError;
+use hlox_ir::{Location, ShapeError};
 
 /// Why a module could not be read. It prints as `place: message`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -11,13 +11,35 @@ pub struct ImportError(Box<Details>);
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Details {
     message: String,
-    place: Option<String>,
+    place: Option<Place>,
+    needs_sizes: bool,
+}
+
+/// Where in the input an error is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Place {
+    pub spelling: String,
+    line_column: Option<(usize, usize)>,
+}
+
+impl From<String> for Place {
+    fn from(spelling: String) -> Self {
+        Self { spelling, line_column: None }
+    }
+}
+
+/// A position in the input's own text.
+impl From<Location> for Place {
+    fn from(location: Location) -> Self {
+        let line_column = location.position().map(|(_, line, column)| (line as usize, column as usize));
+        Self { spelling: location.to_string(), line_column }
+    }
 }
 
 impl ImportError {
     #[cold]
     pub(crate) fn new(message: impl Into<String>) -> Self {
-        Self(Box::new(Details { message: message.into(), place: None }))
+        Self(Box::new(Details { message: message.into(), place: None, needs_sizes: false }))
     }
 
     pub fn message(&self) -> &str {
@@ -26,7 +48,22 @@ impl ImportError {
 
     /// A file with a line and column, or with a byte offset.
     pub fn place(&self) -> Option<&str> {
-        self.0.place.as_deref()
+        self.0.place.as_ref().map(|place| &*place.spelling)
+    }
+
+    /// The position in the input, if that is text. Both count from 1, and the column counts bytes.
+    pub fn line_column(&self) -> Option<(usize, usize)> {
+        self.0.place.as_ref()?.line_column
+    }
+
+    /// Whether the module has symbolic shapes, and was given too few [`Sizes`](crate::Sizes).
+    pub fn needs_sizes(&self) -> bool {
+        self.0.needs_sizes
+    }
+
+    pub(crate) fn for_want_of_sizes(mut self) -> Self {
+        self.0.needs_sizes = true;
+        self
     }
 
     /// Names the op that failed, unless the error has a place and so belongs to an op inside it.
@@ -38,8 +75,8 @@ impl ImportError {
     }
 
     /// Sets the place, unless a more exact one is known already.
-    pub(crate) fn at(mut self, place: impl fmt::Display) -> Self {
-        self.0.place.get_or_insert_with(|| place.to_string());
+    pub(crate) fn at(mut self, place: impl Into<Place>) -> Self {
+        self.0.place.get_or_insert_with(|| place.into());
         self
     }
 }

@@ -8,6 +8,7 @@ mod bytecode;
 mod cases;
 mod convert;
 mod error;
+mod exported;
 pub mod limits;
 mod special;
 mod symbolic;
@@ -15,20 +16,36 @@ mod syntax;
 mod text;
 
 pub use cases::split_cases;
+use convert::Position;
 pub use error::ImportError;
 use hlox_ir::Module;
-pub use symbolic::{Argument, Parameter};
+pub use symbolic::{Argument, Parameter, Sizes};
 use syntax::Program;
 use text::Lines;
 
-/// Reads a module from text or bytecode, whichever `bytes` holds. Messages call the input `name`.
+/// A module, with what its source says beyond the graph.
+#[derive(Clone, Debug)]
+pub struct Imported {
+    pub module: Module,
+    /// For each parameter, as JAX spells it: `x` or `params['dense']['w']`.
+    pub parameter_names: Vec<Option<String>>,
+}
+
+/// Reads a module in whichever format `bytes` holds. Messages call the input `name`.
 pub fn import(bytes: &[u8], name: &str) -> Result<Module, ImportError> {
-    read(bytes, name, 1, |program, position| convert::convert(program, position, None))
+    import_with(bytes, name, Sizes::Declared).map(|imported| imported.module)
+}
+
+/// Reads a module whose shapes may be symbolic, as `jax.export` writes them.
+pub fn import_with(bytes: &[u8], name: &str, sizes: Sizes) -> Result<Imported, ImportError> {
+    read(bytes, name, 1, |program, position| convert::convert(program, position, sizes))
 }
 
 /// Reads text that begins on line `first_line` of the file `name`, as [`split_cases`] gives it.
 pub fn import_case(text: &str, name: &str, first_line: usize) -> Result<Module, ImportError> {
-    read(text.as_bytes(), name, first_line, |program, position| convert::convert(program, position, None))
+    let convert =
+        |program: &Program, position: Position| convert::convert(program, position, Sizes::Declared);
+    read(text.as_bytes(), name, first_line, convert).map(|imported| imported.module)
 }
 
 /// The parameters of a module's entry function, whose shapes may be symbolic.
@@ -36,24 +53,27 @@ pub fn parameters(bytes: &[u8], name: &str) -> Result<Vec<Parameter>, ImportErro
     read(bytes, name, 1, convert::parameters)
 }
 
-/// Reads a module with symbolic shapes, as `jax.export` writes them, for the given arguments.
-pub fn import_for(bytes: &[u8], name: &str, arguments: &[Argument]) -> Result<Module, ImportError> {
-    read(bytes, name, 1, |program, position| convert::convert(program, position, Some(arguments)))
-}
-
 /// Gives `then` the generic form, and a way to spell a byte offset of the input in a message.
 fn read<T>(
     bytes: &[u8],
     name: &str,
     first_line: usize,
-    then: impl FnOnce(&Program, &dyn Fn(usize) -> String) -> Result<T, ImportError>,
+    then: impl FnOnce(&Program, Position) -> Result<T, ImportError>,
 ) -> Result<T, ImportError> {
-    let byte = |offset| bytecode::position(name, offset);
+    let byte = |offset| bytecode::position(name, offset).into();
     if bytes.starts_with(bytecode::MAGIC) {
         return then(&bytecode::read(bytes, name)?, &byte);
     }
-    let neither = ImportError::new("this is neither MLIR bytecode nor text in UTF-8");
-    let text = str::from_utf8(bytes).map_err(|error| neither.at(byte(error.valid_up_to())))?;
+    if exported::is_exported(bytes) {
+        return then(&exported::read(bytes, name)?, &|_| name.to_owned().into());
+    }
+    let text = str::from_utf8(bytes).map_err(|error| {
+        let message = match bytes {
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => "this is text in UTF-16: save it as UTF-8",
+            _ => "this is not MLIR bytecode, a serialised jax.export or text in UTF-8",
+        };
+        ImportError::new(message).at(byte(error.valid_up_to()))
+    })?;
     let lines = Lines::new(text, name, first_line);
-    then(&text::read(&lines)?, &|offset| lines.location(offset).to_string())
+    then(&text::read(&lines)?, &|offset| lines.location(offset).into())
 }

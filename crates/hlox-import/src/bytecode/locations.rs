@@ -1,5 +1,6 @@
 //! Finds the user's source line in a location: the innermost frame that names a file.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use hlox_ir::Location;
@@ -18,6 +19,9 @@ const FUSED_WITH_METADATA: u64 = 13;
 const NAMED: u64 = 14;
 const FILE_RANGE: u64 = 22;
 
+/// How deep the body of a function lies: in a region of an op in the region of the module.
+const FUNCTION_DEPTH: usize = 2;
+
 impl<'a> Reader<'a> {
     pub(super) fn location(&mut self, input: &mut Cursor<'a>) -> Result<Location> {
         let index = input.index()?;
@@ -34,6 +38,18 @@ impl<'a> Reader<'a> {
         let location = self.nested(bytes, |reader| reader.decode_location(bytes))?;
         self.locations[index] = Some(location.clone());
         Ok(location)
+    }
+
+    /// The name in the location of a function's argument, if that holds nothing else.
+    pub(super) fn argument_name(&mut self, input: &mut Cursor<'a>) -> Result<Option<Rc<str>>> {
+        let Encoded { dialect, mut bytes } = *input.pick(&self.tables.attributes, "location")?;
+        if self.depth != FUNCTION_DEPTH || dialect != Dialect::Builtin || bytes.unsigned()? != NAMED {
+            return Ok(None);
+        }
+        let name = self.attribute(&mut bytes)?;
+        let (name, has_frame) = (name.as_bytes()?, self.location(&mut bytes)?.position().is_some());
+        self.spend(input, name.len())?;
+        Ok((!has_frame).then(|| String::from_utf8_lossy(name).into()))
     }
 
     fn decode_location(&mut self, mut entry: Cursor<'a>) -> Result<Location> {

@@ -53,11 +53,14 @@ impl<'a> Reader<'a> {
         let (count, has_arguments) = input.flagged()?;
         let mut block = Block::default();
         if has_arguments {
+            let mut id = self.program.types.len() as Id;
             let types: Vec<_> = input.list(|input| {
                 let (ty, has_location) = input.flagged()?;
                 if has_location {
-                    input.index()?;
+                    let name = self.argument_name(input)?;
+                    self.program.names.extend(name.map(|name| (id, name)));
                 }
+                id += 1;
                 self.type_at(input, ty)
             })?;
             block.arguments = self.define(input, numbering, types)?;

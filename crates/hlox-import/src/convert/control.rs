@@ -34,6 +34,14 @@ fn branch<'p>(
 
 pub fn case<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let [index] = site.exactly()?;
+    // The versions of an exported function for other platforms need not make sense here.
+    let known = importer.specializing.then(|| importer.known(index)).flatten();
+    if let Some(known) = known.filter(|known| *known.ty() == TensorType::scalar(ElementType::I32))
+        && let blocks @ [.., last] = &site.operation.regions[..]
+    {
+        let chosen = usize::try_from(known.get(0).to_i128()).ok().and_then(|index| blocks.get(index));
+        return importer.nested(|importer| importer.inline(chosen.unwrap_or(last), &[]));
+    }
     branch(importer, site, index, &site.operation.regions)
 }
 

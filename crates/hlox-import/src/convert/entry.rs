@@ -2,40 +2,43 @@
 
 use std::collections::hash_map::Entry;
 
-use hlox_ir::{Builder, Function, Module, Op, Region, TensorType, Values};
+use hlox_ir::{Builder, Function, Module, Op, Region, Values};
 use rustc_hash::FxHashMap;
 
 use super::build::Build;
 use super::{Binding, Importer, Scope, rules};
-use crate::error::{Result, bail, ensure, error};
-use crate::syntax::{Attr, Block, DYNAMIC, Operation, Program, Ty, find};
-use crate::{Argument, Parameter};
+use crate::error::{Place, Result, bail, ensure, error};
+use crate::symbolic::settle;
+use crate::syntax::{Attr, Block, Operation, Program, find};
+use crate::{Argument, Imported, Parameter, Sizes};
 
-type Position<'a> = &'a dyn Fn(usize) -> String;
+/// Spells a byte offset of the input for a message.
+pub type Position<'a> = &'a dyn Fn(usize) -> Place;
 
-/// `arguments`, if given, settles the sizes that the entry function leaves open.
-pub fn convert(program: &Program, position: Position, arguments: Option<&[Argument]>) -> Result<Module> {
+pub fn convert(program: &Program, position: Position, sizes: Sizes) -> Result<Imported> {
     let mut importer = Importer::new(program, position);
     let (name, entry) = importer.find_entry().map_err(|error| error.at(position(0)))?;
-    importer.module(name, entry, arguments).map_err(|error| importer.blame(entry, error))
+    let parameters = importer.parameters(entry).map_err(|error| importer.blame(entry, error))?;
+    let is_open =
+        parameters.iter().any(|parameter| parameter.sizes.contains(&None)) || program.is_polymorphic();
+    let settle = |variables| settle(&parameters, variables).map_err(|error| error.at(position(entry.offset)));
+    let arguments = match sizes {
+        Sizes::Arguments(arguments) => Some(arguments.to_vec()),
+        Sizes::Variables(variables) => Some(settle(variables)?).filter(|_| is_open),
+        Sizes::Declared => is_open.then(|| settle(&[])).transpose()?,
+    };
+    let arguments = arguments.as_deref();
+    let module = importer.module(name, entry, arguments).map_err(|error| importer.blame(entry, error))?;
+    let is_taken =
+        |position: usize| !arguments.is_some_and(|all| matches!(all[position], Argument::Known(_)));
+    let taken = parameters.into_iter().enumerate().filter(|&(position, _)| is_taken(position));
+    Ok(Imported { module, parameter_names: taken.map(|(_, parameter)| parameter.name).collect() })
 }
 
 pub fn parameters(program: &Program, position: Position) -> Result<Vec<Parameter>> {
     let mut importer = Importer::new(program, position);
     let (_, entry) = importer.find_entry().map_err(|error| error.at(position(0)))?;
-    let mut parameters = Vec::new();
-    let mut visit = |ty: &Ty| {
-        ty.for_each_leaf(&mut |leaf| {
-            let TensorType { element, dims } = leaf.as_tensor()?;
-            let sizes = dims.iter().map(|&size| (size != DYNAMIC).then_some(size)).collect();
-            parameters.push(Parameter { element: *element, sizes });
-            Ok(())
-        })
-    };
-    let visited = importer
-        .function_body(entry)
-        .and_then(|body| program.types_of(&body.arguments).iter().try_for_each(&mut visit));
-    visited.map(|()| parameters).map_err(|error| importer.blame(entry, error))
+    importer.parameters(entry).map_err(|error| importer.blame(entry, error))
 }
 
 fn symbol_name(operation: &Operation) -> Option<&[u8]> {
@@ -80,6 +83,25 @@ impl<'p> Importer<'p> {
             _ => bail!("the module has several functions, and none is called @main"),
         };
         Ok((String::from_utf8_lossy(name.or(symbol_name(entry)).unwrap_or_default()).into_owned(), entry))
+    }
+
+    fn parameters(&self, entry: &'p Operation) -> Result<Vec<Parameter>> {
+        let (program, body) = (self.program, self.function_body(entry)?);
+        let names = program.parameter_names(self.symbols.values().copied(), body);
+        let mut parameters = Vec::new();
+        for (id, name) in body.arguments.clone().zip(names) {
+            let ty = &program.types[id as usize];
+            let name = name.filter(|_| ty.leaf_count() == 1);
+            ty.for_each_leaf(&mut |leaf| {
+                parameters.push(Parameter::new(
+                    leaf.as_tensor()?,
+                    name.clone(),
+                    program.size_formulas.get(&id),
+                ));
+                Ok(())
+            })?;
+        }
+        Ok(parameters)
     }
 
     fn declare(&mut self, member: &'p Operation) -> Result<()> {

@@ -30,7 +30,7 @@ mod views;
 
 use std::ops::Range;
 
-pub use entry::{convert, parameters};
+pub use entry::{Position, convert, parameters};
 use hlox_ir::{Builder, Literal, Op, Region, Value, Values};
 use rules::Rule;
 use rustc_hash::FxHashMap;
@@ -43,8 +43,7 @@ use crate::syntax::{Block, Id, Operation, Program, Type, UNKNOWN_VERSION, find};
 
 struct Importer<'p> {
     program: &'p Program,
-    /// Spells a byte offset of the input for a message.
-    position: &'p dyn Fn(usize) -> String,
+    position: Position<'p>,
     /// By the position of the op's name.
     rules: Vec<Option<Rule>>,
     symbols: FxHashMap<&'p [u8], &'p Operation>,
@@ -166,10 +165,11 @@ impl<'p> Importer<'p> {
     /// Names the op, the user's line if the input records one, and the op's place in the input.
     #[cold]
     fn blame(&self, operation: &Operation, error: ImportError) -> ImportError {
-        let position = (self.position)(operation.offset);
+        let mut place = (self.position)(operation.offset);
         let location = &self.program.locations[operation.location];
-        let is_elsewhere = location.position().is_some() && location.to_string() != position;
-        let error = error.within(self.program.name_of(operation));
-        if is_elsewhere { error.at(format_args!("{location} ({position})")) } else { error.at(position) }
+        if location.position().is_some() && location.to_string() != place.spelling {
+            place.spelling = format!("{location} ({})", place.spelling);
+        }
+        error.within(self.program.name_of(operation)).at(place)
     }
 }

@@ -58,7 +58,27 @@ impl<'a> Parser<'a> {
                 self.program.locations[slot] = location;
             }
         }
+        for (id, offset) in std::mem::take(&mut self.pending_names) {
+            self.offset = offset;
+            let name = self.bracketed_name()?;
+            self.program.names.extend(name.map(|name| (id, String::from_utf8_lossy(&name).into())));
+        }
         Ok(())
+    }
+
+    /// The name in a location that holds nothing else.
+    fn bracketed_name(&mut self) -> Result<Option<Vec<u8>>> {
+        self.expect("(")?;
+        match self.peek() {
+            b'"' => Ok(Some(self.string()?).filter(|_| self.eat(")"))),
+            b'#' => match self.prefixed_name() {
+                alias if self.aliases.contains_key(alias) => self.expand_alias(alias, |parser| {
+                    parser.expect("loc").and_then(|()| parser.bracketed_name())
+                }),
+                _ => Ok(None),
+            },
+            _ => Ok(None),
+        }
     }
 
     fn bracketed_location(&mut self, resolved: &mut Resolved<'a>) -> Result<Option<Location>> {

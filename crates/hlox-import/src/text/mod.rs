@@ -13,7 +13,7 @@ use std::ops::{Deref, DerefMut, Range};
 
 pub use locations::Lines;
 use rustc_hash::FxHashMap;
-use scanner::Scanner;
+pub use scanner::Scanner;
 
 use crate::error::{Result, ensure, error};
 use crate::limits::MAX_NESTING;
@@ -33,6 +33,8 @@ struct Parser<'a> {
     aliases: FxHashMap<&'a str, usize>,
     /// Locations of ops and where each is spelt. Their aliases are defined only at the end of a file.
     pending_locations: Vec<(usize, usize)>,
+    /// The same for the arguments of functions, whose locations hold their names.
+    pending_names: Vec<(Id, usize)>,
     depth: usize,
     /// How much more text may be read again through aliases, which can spell a vast tree.
     fuel: usize,
@@ -63,6 +65,7 @@ pub fn read(lines: &Lines) -> Result<Program> {
         types: FxHashMap::default(),
         aliases: FxHashMap::default(),
         pending_locations: Vec::new(),
+        pending_names: Vec::new(),
         depth: 0,
         fuel: (1 << 24) + 16 * lines.text.len(),
     };

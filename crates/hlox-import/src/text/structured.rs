@@ -29,11 +29,13 @@ impl Parser<'_> {
     pub(super) fn function(&mut self, parts: &mut Parts) -> Result<()> {
         let _visibility = ["public", "private", "nested"].into_iter().find(|word| self.keyword(word));
         parts.set("sym_name", self.symbol()?);
+        let mut locations = Vec::new();
         let arguments = self.list("(", ")", |parser| {
             // The arguments of a function without a body have no names.
             let argument = if parser.peek() == b'%' { parser.argument()? } else { ("", parser.ty()?) };
             let attributes = parser.optional_dictionary()?;
-            parser.skip_location().map(|_| (argument, attributes))
+            locations.push(parser.skip_location()?);
+            Ok((argument, attributes))
         })?;
         let (arguments, attributes): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         parts.set("arg_attrs", Attr::List(attributes.into()));
@@ -48,6 +50,8 @@ impl Parser<'_> {
         }
         self.keyword_attributes(parts)?;
         let body = if self.peek() == b'{' { self.region(arguments)? } else { Block::default() };
+        self.pending_names
+            .extend(body.arguments.clone().zip(locations).filter_map(|(id, at)| Some((id, at?))));
         if let Some(last) =
             body.operations.last().filter(|last| self.program.name_of(last).ends_with(".return"))
         {

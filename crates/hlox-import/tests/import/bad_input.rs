@@ -41,7 +41,7 @@ fn cut_off_bytecode_is_refused_with_an_offset() {
 #[test]
 fn damaged_bytecode_is_handled() {
     let mut rng = Rng::with_seed(1);
-    for path in jax_samples("mlirbc") {
+    for path in [jax_samples("mlirbc"), jax_samples("jaxexport")].concat() {
         let original = fs::read(path).unwrap();
         for _ in 0..rounds() {
             let mut bytes = original.clone();

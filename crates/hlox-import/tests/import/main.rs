@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod cases;
+mod exported;
 mod modules;
 mod samples;
 mod symbolic;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use hlox_import::{Argument, Parameter, import_for, parameters};
+use hlox_import::{Argument, Parameter, Sizes, import_with, parameters};
 use hlox_ir::{ElementType, Literal, TensorType};
 
 const COUNT_UP: &str = r#"
@@ -25,7 +25,8 @@ func.func @main(%x: tensor<?xi32>) -> tensor<?xi32> {
 #[test]
 fn sizes_follow_from_the_arguments() {
     let with_size = |size| {
-        import_for(COUNT_UP.as_bytes(), "f", &[Argument::Array(TensorType::new(ElementType::I32, &[size]))])
+        let arguments = [Argument::Array(TensorType::new(ElementType::I32, &[size]))];
+        import_with(COUNT_UP.as_bytes(), "f", Sizes::Arguments(&arguments)).map(|imported| imported.module)
     };
     let results =
         hlox_interp::run(&with_size(3).unwrap().main, &[Literal::from_slice(&[3], &[5, 5, 5])], &|_, _| None);
@@ -81,13 +82,15 @@ fn the_dynamic_corpus_verifies() {
             |parameter: &&Parameter| parameter.element == ElementType::I64 && parameter.sizes.is_empty();
         let sizes = parameters.iter().take_while(is_size).count();
         let mut arguments = vec![Argument::Known(Literal::from_slice(&[], &[5_i64])); sizes];
-        arguments.extend(parameters[sizes..].iter().map(|Parameter { element, sizes }| {
+        arguments.extend(parameters[sizes..].iter().map(|Parameter { element, sizes, .. }| {
             Argument::Array(TensorType {
                 element: *element,
                 dims: sizes.iter().map(|size| size.unwrap_or(5)).collect(),
             })
         }));
-        refused.extend(import_for(&bytes, &name, &arguments).err().map(|error| error.to_string()));
+        refused.extend(
+            import_with(&bytes, &name, Sizes::Arguments(&arguments)).err().map(|error| error.to_string()),
+        );
     }
     assert_eq!((paths.len(), refused), (297, vec![]));
 }
