@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use hlox::{Compiler, Module, OPTIONS, Tensor};
+use hlox::{Compiler, Input, Module, OPTIONS, Tensor};
+
+use crate::inputs::Program;
 
 #[derive(Parser)]
 #[command(name = "hlox", bin_name = "hlox", version, about = "A tensor compiler for StableHLO programs")]
@@ -50,13 +52,10 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Run {
-    /// The program
-    pub file: PathBuf,
-    /// One .npy file for each parameter, or one .npz file with in0, in1, ...
-    #[arg(short, long, value_name = "ARRAYS", num_args = 1..)]
-    pub input: Vec<PathBuf>,
-    /// Write the results to this .npz file as out0, out1, ..., instead of printing them
-    #[arg(short, long, value_name = "OUT.npz")]
+    #[command(flatten)]
+    pub program: Program,
+    /// Write the results as out0, out1, ... to this .npz, .safetensors or .npy file, instead of printing them
+    #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub engine: Engine,
@@ -64,11 +63,8 @@ pub struct Run {
 
 #[derive(Args)]
 pub struct Bench {
-    /// The program
-    pub file: PathBuf,
-    /// One .npy file for each parameter, or one .npz file with in0, in1, ...
-    #[arg(short, long, value_name = "ARRAYS", num_args = 1..)]
-    pub input: Vec<PathBuf>,
+    #[command(flatten)]
+    pub program: Program,
     /// How long to keep running it
     #[arg(long, value_name = "N", default_value_t = 500)]
     pub milliseconds: u64,
@@ -182,7 +178,7 @@ pub struct Engine {
 
 impl Engine {
     /// Runs `module`, whose checks and probes take effect.
-    pub fn run(&self, module: &Module, inputs: &[Tensor]) -> Result<Vec<Tensor>, hlox::Error> {
+    pub fn run(&self, module: &Module, inputs: &[impl Input]) -> Result<Vec<Tensor>, hlox::Error> {
         let (mut compiler, checks) = (self.settings.compiler()?, hlox_interp::checks::Checks::new());
         compiler.host_functions(move |op, operands| checks.resolve(op, operands));
         if self.interpret {

@@ -2,17 +2,16 @@
 
 use std::time::{Duration, Instant};
 
-use hlox::{Executable, Tensor};
+use hlox::{Executable, Input, Inputs, Tensor};
 
 use crate::arguments::Bench;
 use crate::failure::Failure;
-use crate::{files, run};
+use crate::files;
 
 const MIN_CALLS: usize = 5;
 
 pub fn bench(arguments: &Bench) -> Result<(), Failure> {
-    let module = files::read_module(&arguments.file)?;
-    let inputs = run::read_inputs(&arguments.input, module.signature().parameters())?;
+    let (module, inputs) = arguments.program.read()?;
     let compiler = arguments.settings.compiler()?;
     let start = Instant::now();
     let executable = compiler.compile(&module)?;
@@ -29,11 +28,11 @@ pub fn bench(arguments: &Bench) -> Result<(), Failure> {
 /// A donated result is the next call's argument, as in a training loop.
 fn time_calls(
     executable: &Executable,
-    inputs: &[Tensor],
+    inputs: &Inputs,
     duration: Duration,
 ) -> Result<Vec<Duration>, Failure> {
     let mut results = executable.run(inputs)?;
-    let inputs: Vec<_> = inputs.iter().map(Tensor::bytes).collect();
+    let inputs: Vec<_> = inputs.iter().filter_map(Input::tensor).map(|input| input.bytes()).collect();
     let mut outputs: Vec<_> = results.iter_mut().map(Tensor::bytes_mut).collect();
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.len() < MIN_CALLS || start.elapsed() < duration {

@@ -86,7 +86,7 @@ fn check_file(path: &Path, arguments: &Check) -> Outcomes {
         if arguments.verbose {
             _ = writeln!(io::stderr(), "running {place}");
         }
-        let run = || arguments.engine.run(&module?, &[]);
+        let run = || arguments.engine.run(&module?, &[] as &[hlox::Tensor]);
         hlox::Error::catch_panic(run).map(drop).map_err(|error| format!("{place}: {error}"))
     };
     let outcomes: Outcomes = match str::from_utf8(&bytes) {

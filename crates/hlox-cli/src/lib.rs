@@ -5,9 +5,8 @@ mod bench;
 mod check;
 mod failure;
 mod files;
+mod inputs;
 mod inspect;
-mod npy;
-mod npz;
 mod run;
 
 use std::ffi::OsString;

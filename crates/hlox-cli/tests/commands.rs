@@ -113,13 +113,13 @@ fn bad_inputs_are_named_and_leave_the_output_alone() {
     folder.write("object.npy", npy("|O", "False", "(2, 3)", &[]));
     folder.write("cut.npz", &folder.read("both.npz")[..60]);
     for (inputs, message) in [
-        ("x.npy", "takes 2 array(s)"),
+        ("x.npy", "parameter 1 takes tensor<2x3xi16>, but was given nothing"),
         ("x.npy absent.npy", "absent.npy: No such file"),
-        ("x.npy f.mlir", "f.mlir: not a .npy file"),
+        ("x.npy f.mlir", "f.mlir: not a .npy, .npz or .safetensors file"),
         ("x.npy float.npy", "takes tensor<2x3xi16>, but the array is tensor<2x3xf32>"),
         ("x.npy huge.npy", "the array is tensor<99999999999x"),
         ("x.npy short.npy", "cut off after 11 of 12 bytes"),
-        ("x.npy object.npy", "dtype is O"),
+        ("x.npy object.npy", "the array is of dtype O"),
         ("cut.npz", "cut.npz: "),
     ] {
         folder.expect_error(&format!("run f.mlir --input {inputs} --output out.npz"), message);

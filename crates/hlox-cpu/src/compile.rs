@@ -9,7 +9,7 @@ use hlox_kernel::Function;
 use hlox_lower::Unit;
 use hlox_native::Isa;
 use hlox_plan::{HostCall, Target};
-use hlox_runtime::Memory;
+use hlox_runtime::SharedBytes;
 
 use crate::executable::{Executable, Host, Signature};
 use crate::machine::Machine;
@@ -100,7 +100,7 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
     let constants = program
         .constants
         .iter()
-        .map(|literal| Memory::copy_of(&literal.bytes()))
+        .map(|literal| SharedBytes::copy_of(&literal.bytes()))
         .collect::<Result<_, _>>()?;
 
     let hlox_lower::Units { units, entry, scratch_bytes } = hlox_lower::lower(&program, &target);

@@ -12,8 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use hlox_kernel::FunctionId;
 use hlox_lower::abi;
 use hlox_native::Image;
-use hlox_runtime::{IeeeMode, Memory};
-use smallvec::SmallVec;
+use hlox_runtime::{IeeeMode, SharedBytes, with_list, with_scratch};
 
 use crate::Error;
 use crate::executable::{Host, Signature};
@@ -28,7 +27,7 @@ pub(crate) struct Machine {
     image: Image,
     entry: FunctionId,
     constant_addresses: Vec<usize>,
-    _constants: Vec<Memory>,
+    _constants: Vec<SharedBytes>,
     hosts: Vec<Host>,
     arena_bytes: usize,
     scratch_stride: usize,
@@ -65,7 +64,7 @@ impl Machine {
     pub fn new(
         image: Image,
         entry: FunctionId,
-        constants: Vec<Memory>,
+        constants: Vec<SharedBytes>,
         hosts: Vec<Host>,
         arena_bytes: usize,
         scratch_bytes: usize,
@@ -88,15 +87,19 @@ impl Machine {
         if !signature.accepts(inputs, outputs) {
             return Err(Error::WrongBuffers);
         }
-        let mut table = SmallVec::<[usize; 32]>::with_capacity(inputs.len() + outputs.len());
-        table.extend(inputs.iter().map(|input| input.as_ptr() as usize));
-        table.extend(outputs.iter_mut().map(|output| output.as_mut_ptr() as usize));
-        signature
-            .donations
-            .iter()
-            .for_each(|&(parameter, result)| table[parameter] = table[inputs.len() + result]);
+        let (first_output, inputs) = (inputs.len(), inputs.iter().map(|input| input.as_ptr() as usize));
+        with_list(inputs.chain(outputs.iter_mut().map(|output| output.as_mut_ptr() as usize)), |table| {
+            for &(parameter, result) in &signature.donations {
+                table[parameter] = table[first_output + result];
+            }
+            // SAFETY: the signature has accepted the buffers.
+            with_scratch(self.working_bytes(), |working| unsafe { self.enter(table, working) })?
+        })
+    }
 
-        let mut working = Memory::new(self.working_bytes())?;
+    /// # Safety
+    /// `table` must list buffers of the sizes that the program was compiled for.
+    unsafe fn enter(&self, table: &[usize], working: &mut [u8]) -> Result<(), Error> {
         let arena = working.as_mut_ptr() as usize;
         let (constants, scratch) = (self.constant_addresses.as_ptr() as usize, arena + self.arena_bytes);
         let failure = Mutex::new(None);
@@ -105,7 +108,7 @@ impl Machine {
         let _mode = IeeeMode::enter();
         hlox_runtime::refetch_instructions();
         // SAFETY: the entry is a driver, and stays within buffers of the sizes that it was compiled
-        // for, which were checked above. It writes only to outputs and working memory.
+        // for. It writes only to outputs and working memory.
         unsafe {
             transmute::<*const u8, Driver>(self.image.address(self.entry))(&context, table.as_ptr(), arena)
         };
@@ -137,11 +140,12 @@ unsafe extern "C" fn map(
     let (addresses, strides) = unsafe { slice::from_raw_parts(table, 2 * entries) }.split_at(entries);
     hlox_runtime::parallel_for(count, &|number, worker| {
         let moved = |entry: usize, steps: usize| addresses[entry] + steps * strides[entry];
-        let table: SmallVec<[usize; 32]> = (0..entries - 1).map(|entry| moved(entry, number)).collect();
         // The pool is taken meanwhile, so the callee's own launches run here, as worker 0.
         let own = Context { scratch: context.scratch + worker * context.machine.scratch_stride, ..*context };
-        // SAFETY: each call writes only its own parts, and its worker's arena and scratch memory.
-        unsafe { driver(&own, table.as_ptr(), moved(entries - 1, worker)) };
+        with_list((0..entries - 1).map(|entry| moved(entry, number)), |table| {
+            // SAFETY: each call writes only its own parts, and its worker's arena and scratch memory.
+            unsafe { driver(&own, table.as_ptr(), moved(entries - 1, worker)) }
+        });
     });
     context.failure.lock().unwrap_or_else(PoisonError::into_inner).is_some().into()
 }
@@ -158,9 +162,10 @@ unsafe extern "C" fn host_call(context: &Context, number: usize, table: *const u
     let read = |(&address, &bytes)| unsafe { slice::from_raw_parts(pointer(address, bytes), bytes) };
     // SAFETY: each buffer has this size, and overlaps no other that is alive.
     let write = |(&address, &bytes)| unsafe { slice::from_raw_parts_mut(pointer(address, bytes), bytes) };
-    let inputs: SmallVec<[_; 4]> = inputs.iter().zip(input_bytes).map(read).collect();
-    let mut outputs: SmallVec<[_; 4]> = outputs.iter().zip(output_bytes).map(write).collect();
-    let failure = match catch_unwind(AssertUnwindSafe(|| function.call(&inputs, &mut outputs))) {
+    let (inputs, outputs) =
+        (inputs.iter().zip(input_bytes).map(read), outputs.iter().zip(output_bytes).map(write));
+    let call = || with_list(inputs, |inputs| with_list(outputs, |outputs| function.call(inputs, outputs)));
+    let failure = match catch_unwind(AssertUnwindSafe(call)) {
         Ok(Ok(())) => return 0,
         Ok(Err(message)) => Failure::Error(Error::HostCall { message, location: location.clone() }),
         Err(payload) => Failure::Panic(payload),

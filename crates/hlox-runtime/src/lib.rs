@@ -5,9 +5,13 @@ mod float_mode;
 mod machine;
 mod memory;
 mod pool;
+mod shared_bytes;
+mod transient;
 
 pub use code_memory::{CodeMemory, refetch_instructions};
 pub use float_mode::IeeeMode;
 pub use machine::{Caches, caches, threads};
 pub use memory::{Memory, OutOfMemory};
 pub use pool::{parallel_each, parallel_for};
+pub use shared_bytes::SharedBytes;
+pub use transient::{with_list, with_scratch};

@@ -1,12 +1,11 @@
 //! The way from a module to machine code, and to each stage in between.
 
-use std::borrow::Borrow;
 use std::sync::Arc;
 
 use hlox_runtime::IeeeMode;
 
 use crate::ir::Op;
-use crate::{Error, Executable, HostFunction, Module, Optimized, Options, Tensor, TensorType};
+use crate::{Error, Executable, HostFunction, Input, Module, Optimized, Options, Tensor, TensorType};
 
 type HostResolver = dyn Fn(&Op, &[TensorType]) -> Option<Arc<dyn HostFunction>> + Send + Sync;
 
@@ -75,12 +74,12 @@ impl Compiler {
 
     /// Runs the graph passes alone.
     pub fn optimize(&self, module: &Module) -> Result<Optimized, Error> {
-        isolated(|| Ok(Optimized::new(hlox_opt::optimize(module.ir(), &self.options))))
+        isolated(|| Ok(Optimized::new(module, hlox_opt::optimize(module.ir(), &self.options))))
     }
 
     /// Runs the named [`PASSES`](crate::PASSES) in turn, and no others.
     pub fn run_passes(&self, module: &Module, names: &[&str]) -> Result<Optimized, Error> {
-        isolated(|| Ok(Optimized::new(hlox_opt::run_passes(module.ir(), names, &self.options)?)))
+        isolated(|| Ok(Optimized::new(module, hlox_opt::run_passes(module.ir(), names, &self.options)?)))
     }
 
     /// Generates machine code for this machine.
@@ -108,9 +107,10 @@ impl Compiler {
 
     /// Runs the module as it stands in the slow reference interpreter, against which compiled code
     /// is tested. No pass runs, so the options have no effect.
-    pub fn interpret(&self, module: &Module, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>, Error> {
-        module.signature().check_inputs(inputs.iter().map(|input| input.borrow().ty()))?;
-        let inputs: Vec<_> = inputs.iter().map(|input| input.borrow().to_literal()).collect();
+    pub fn interpret(&self, module: &Module, inputs: &[impl Input]) -> Result<Vec<Tensor>, Error> {
+        module.signature().check_tensors(inputs)?;
+        let inputs: Vec<_> =
+            inputs.iter().filter_map(Input::tensor).map(|input| input.to_literal()).collect();
         // The oracle keeps its own definition of every op that has one.
         let resolver = |op: &Op, types: &[TensorType]| {
             self.resolve(op, types).or_else(|| match op {

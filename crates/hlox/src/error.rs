@@ -1,9 +1,11 @@
 //! Everything that can go wrong, from reading a program to running it.
 
 use std::any::Any;
+use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
-use crate::{ElementType, TensorType};
+use crate::ir::Location;
+use crate::{ElementType, Parameter, TensorType};
 
 /// Why a program could not be read, compiled or run.
 #[derive(Debug, thiserror::Error)]
@@ -13,6 +15,9 @@ pub enum Error {
     /// The text or bytecode is not a valid program.
     #[error(transparent)]
     Import(#[from] hlox_import::ImportError),
+    /// An op of a [`Graph`](crate::Graph) cannot take its operands. `location` is the Rust code that added it.
+    #[error("{location}: {message}")]
+    Shape { location: Location, message: String },
     /// An option's name or value is unknown.
     #[error(transparent)]
     Option(#[from] hlox_opt::OptionError),
@@ -25,12 +30,33 @@ pub enum Error {
     /// A tensor does not fit in memory.
     #[error(transparent)]
     OutOfMemory(#[from] hlox_runtime::OutOfMemory),
-    /// A call has too few or too many inputs or outputs.
-    #[error("the program's number of {role}s is {expected}, but the call has {given}")]
-    Count { role: &'static str, expected: usize, given: usize },
+    /// A call has too few or too many inputs or outputs. `missing` is the first parameter left out.
+    #[error(
+        "the program's number of {role}s is {expected}, but the call has {given}{}",
+        first_missing(missing)
+    )]
+    Count { role: &'static str, expected: usize, given: usize, missing: Option<Box<Parameter>> },
     /// An input has the wrong shape or element type.
-    #[error("parameter {position} takes {expected}, but was given {given}")]
-    InputType { position: usize, expected: Box<TensorType>, given: Box<TensorType> },
+    #[error("{} takes {expected}, but was given {given}", expected.label())]
+    InputType { position: usize, expected: Box<Parameter>, given: Box<TensorType> },
+    /// A parameter has no argument.
+    #[error("{} takes {}, but was given nothing", .0.label(), .0)]
+    MissingInput(Box<Parameter>),
+    /// An output has the wrong shape or element type.
+    #[error("result {position} is {expected}, but its output is {given}")]
+    OutputType { position: usize, expected: Box<TensorType>, given: Box<TensorType> },
+    /// A name is that of no parameter, or of several where one is needed.
+    #[error("{problem} `{name}`; {known}")]
+    ParameterName { name: String, problem: &'static str, known: String },
+    /// An array in a file has the wrong shape or element type for its parameter.
+    #[error("{place}: {} takes {expected}, but the array is {given}", expected.label())]
+    ArrayType { place: String, expected: Box<Parameter>, given: String },
+    /// A file of tensors is malformed, or its arrays cannot be matched to the parameters.
+    #[error("{place}: {message}")]
+    TensorFile { place: String, message: String },
+    /// A file cannot be read or written.
+    #[error("{place}: {source}")]
+    Io { place: String, source: io::Error },
     /// A slice for a parameter or result has the wrong length.
     #[error("{role} {position} is {ty}, which takes {} bytes, but was given {given}", ty.bytes())]
     SliceLength { role: &'static str, position: usize, ty: TensorType, given: usize },
@@ -46,17 +72,33 @@ pub enum Error {
     /// A tensor's elements were asked for as another type.
     #[error("cannot read {ty} as elements of type {requested}")]
     ElementType { ty: TensorType, requested: ElementType },
+    /// A tensor's bytes are not aligned to its elements, or a `bool` among them is neither 0 nor 1.
+    #[error("the bytes of {0} are misaligned, or are not all values of its element type")]
+    InvalidElements(TensorType),
+    /// An `ndarray` cannot be borrowed.
+    #[error("the array for {0} is not contiguous in row-major order; `Tensor::from_array` copies such a one")]
+    NotRowMajor(TensorType),
     /// hlox broke one of its own rules.
     #[error("internal error, which is a bug in hlox: {0}")]
     Internal(String),
 }
 
 impl Error {
+    pub(crate) fn io(place: impl ToString) -> impl FnOnce(io::Error) -> Self {
+        move |source| Self::Io { place: place.to_string(), source }
+    }
+
     /// Runs `work`, and turns a panic inside it into [`Error::Internal`].
     pub fn catch_panic<T, E: From<Error>>(work: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
         catch_unwind(AssertUnwindSafe(work))
             .unwrap_or_else(|payload| Err(Error::Internal(panic_message(&*payload).into()).into()))
     }
+}
+
+fn first_missing(parameter: &Option<Box<Parameter>>) -> String {
+    parameter
+        .as_ref()
+        .map_or(String::new(), |parameter| format!(": {}", Error::MissingInput(parameter.clone())))
 }
 
 fn panic_message(payload: &(dyn Any + Send)) -> &str {

@@ -1,9 +1,12 @@
 //! Compiled programs.
 
-use std::borrow::Borrow;
+use hlox_runtime::with_list;
 
+use crate::operands::sealed::{Destination, Key};
 use crate::shuffler::Shuffler;
-use crate::{Error, InputShuffle, Module, Optimized, PassStats, Signature, Tensor};
+use crate::{
+    Error, Input, InputShuffle, Module, Optimized, Output, PassStats, Signature, Tensor, TensorView,
+};
 
 /// A compiled program. Any number of threads may run it at once.
 pub struct Executable {
@@ -28,20 +31,75 @@ impl Executable {
     }
 
     /// Runs the program and returns new tensors. The inputs stay as they are, donated or not.
-    pub fn run(&self, inputs: &[impl Borrow<Tensor>]) -> Result<Vec<Tensor>, Error> {
-        self.signature.check_inputs(inputs.iter().map(|input| input.borrow().ty()))?;
-        let inputs: Vec<_> = inputs.iter().map(|input| input.borrow().bytes()).collect();
+    pub fn run(&self, inputs: &[impl Input]) -> Result<Vec<Tensor>, Error> {
+        self.signature.check_tensors(inputs)?;
         let types = self.signature.results().iter().cloned();
         let mut results = types.map(Tensor::unfilled).collect::<Result<Vec<_>, _>>()?;
-        let mut outputs: Vec<_> = results.iter_mut().map(Tensor::bytes_mut).collect();
-        for &(parameter, result) in self.signature.donations() {
-            outputs[result].copy_from_slice(inputs[parameter]);
-        }
-        self.run_into(&inputs, &mut outputs)?;
+        self.call_checked(inputs, &mut results)?;
         Ok(results)
     }
 
-    /// Runs the program on the caller's memory: one dense row-major slice, aligned to its elements,
+    /// A tensor of zeros for each result, to give to [`Self::call`].
+    pub fn new_outputs(&self) -> Result<Vec<Tensor>, Error> {
+        self.signature.results().iter().cloned().map(Tensor::zeroed).collect()
+    }
+
+    /// Runs the program into the caller's tensors or views. After a thread's first call it allocates
+    /// nothing, but for what a sort, FFT, factorisation or host function needs of its own.
+    ///
+    /// A donated parameter is copied to its result first. Give `None` for one to update that output
+    /// in place instead, as for a cache or a training state.
+    ///
+    /// ```
+    /// use hlox::{Compiler, Module, TensorView, TensorViewMut};
+    ///
+    /// let source = "
+    ///     func.func @main(%total: tensor<2xf32> {tf.aliasing_output = 0 : i32}, %x: tensor<2xf32>)
+    ///         -> tensor<2xf32> {
+    ///       %sum = stablehlo.add %total, %x : tensor<2xf32>
+    ///       return %sum : tensor<2xf32>
+    ///     }";
+    /// let accumulate = Compiler::new().compile(&Module::parse(source, "accumulate.mlir")?)?;
+    /// let mut total = [0.0f32; 2];
+    /// for x in [[1.0f32, 10.0], [2.0, 20.0]] {
+    ///     let inputs = [None, Some(TensorView::new(&[2], &x)?)];
+    ///     accumulate.call(&inputs, &mut [TensorViewMut::new(&[2], &mut total)?])?;
+    /// }
+    /// assert_eq!(total, [3.0, 30.0]);
+    /// # Ok::<(), hlox::Error>(())
+    /// ```
+    pub fn call(&self, inputs: &[impl Input], outputs: &mut [impl Output]) -> Result<(), Error> {
+        let signature = &self.signature;
+        signature.check_counts(inputs.len(), outputs.len())?;
+        for (position, input) in inputs.iter().enumerate() {
+            match input.tensor() {
+                None if signature.donated_to(position).is_some() => {}
+                given => signature.check_input(position, given.as_ref().map(TensorView::ty))?,
+            }
+        }
+        for (position, output) in outputs.iter().enumerate() {
+            signature.check_output(position, output.result_type())?;
+        }
+        let outcome = Error::catch_panic(|| self.call_checked(inputs, outputs));
+        outputs.iter_mut().map(Destination::finish).fold(outcome, Result::and)
+    }
+
+    fn call_checked(&self, inputs: &[impl Input], outputs: &mut [impl Output]) -> Result<(), Error> {
+        let inputs = inputs.iter().map(|input| input.tensor().map_or(&[][..], |tensor| tensor.bytes()));
+        let outputs = outputs.iter_mut().map(|output| output.result_bytes(Key(())));
+        with_list(inputs, |inputs| {
+            with_list(outputs, |outputs| {
+                for &(parameter, result) in self.signature.donations() {
+                    if !inputs[parameter].is_empty() {
+                        outputs[result].copy_from_slice(inputs[parameter]);
+                    }
+                }
+                self.run_into(inputs, outputs)
+            })
+        })
+    }
+
+    /// Like [`Self::call`], on untyped memory: one dense row-major slice, aligned to its elements,
     /// for each parameter and each result.
     ///
     /// For each pair of [`Signature::donations`], the output must hold the parameter's contents on

@@ -21,29 +21,44 @@
 
 #![deny(missing_docs)]
 
+mod arrays;
 mod compiler;
 mod cost;
+mod element;
 mod error;
 mod executable;
+mod files;
+mod graph;
+mod inputs;
 mod module;
+mod operands;
 mod optimized;
 mod shuffler;
 mod signature;
 mod tensor;
+mod view;
 
 pub use compiler::{Compiler, Stage};
 pub use cost::Cost;
+pub use element::Element;
 pub use error::Error;
 pub use executable::Executable;
+pub use files::{TensorFile, TensorFormat};
+pub use graph::{Expr, Graph, Operand};
 /// The graph IR, for those who build or inspect programs op by op.
 pub use hlox_ir as ir;
 pub use hlox_ir::{ElementType, HostFunction, TensorType};
 pub use hlox_opt::{InputShuffle, OPTIONS, Options, PASSES, PassStats};
 pub use hlox_runtime::{Memory, OutOfMemory};
+pub use inputs::{Argument, Inputs};
 pub use module::Module;
+pub use ndarray;
+pub use num_complex::{Complex32, Complex64};
+pub use operands::{Input, Output};
 pub use optimized::Optimized;
-pub use signature::Signature;
-pub use tensor::{Element, Tensor};
+pub use signature::{Parameter, Signature};
+pub use tensor::Tensor;
+pub use view::{TensorView, TensorViewMut};
 
 /// The compiler's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -18,8 +18,8 @@ pub struct Optimized {
 }
 
 impl Optimized {
-    pub(crate) fn new(optimized: hlox_opt::Optimized) -> Self {
-        let module = optimized.logical_module().into();
+    pub(crate) fn new(original: &Module, optimized: hlox_opt::Optimized) -> Self {
+        let module = original.with_graph(optimized.logical_module());
         Self {
             module,
             passes: optimized.stats,

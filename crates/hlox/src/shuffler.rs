@@ -1,6 +1,8 @@
 //! Rearranges arguments before a run. Each shuffle is a small program of its own.
 
-use crate::{Compiler, Error, Executable, Memory, Optimized};
+use hlox_runtime::{with_list, with_scratch};
+
+use crate::{Compiler, Error, Executable, Optimized};
 
 /// The compiled shuffles, each with the position of its parameter.
 pub(crate) struct Shuffler(Vec<(usize, Executable)>);
@@ -15,7 +17,7 @@ impl Shuffler {
 
     /// The bytes of all the shuffled copies.
     pub fn scratch_bytes(&self) -> usize {
-        self.0.iter().map(|(_, program)| result_bytes(program)).sum()
+        self.0.iter().map(|(_, program)| slot_bytes(program)).sum()
     }
 
     /// Calls `run` on `inputs`, with a shuffled copy in place of each that needs one.
@@ -28,16 +30,23 @@ impl Shuffler {
         if self.0.is_empty() {
             return run(inputs);
         }
-        let copies = self.0.iter().map(|(position, program)| {
-            let mut copy = Memory::new(result_bytes(program))?;
-            program.run_into(&[inputs[*position]], &mut [&mut copy])?;
-            Ok((*position, copy))
-        });
-        let copies = copies.collect::<Result<Vec<_>, Error>>()?;
-        let mut physical = inputs.to_vec();
-        copies.iter().for_each(|(position, copy)| physical[*position] = copy);
-        run(&physical)
+        with_scratch(self.scratch_bytes(), |mut rest| {
+            with_list(inputs.iter().copied(), |physical| {
+                for (position, program) in &self.0 {
+                    let slot = rest.split_off_mut(..slot_bytes(program)).expect("each copy has a slot");
+                    let copy = &mut slot[..result_bytes(program)];
+                    program.run_into(&[inputs[*position]], &mut [copy])?;
+                    physical[*position] = copy;
+                }
+                run(physical)
+            })
+        })?
     }
+}
+
+/// Each copy starts a cache line.
+fn slot_bytes(program: &Executable) -> usize {
+    result_bytes(program).next_multiple_of(64)
 }
 
 fn result_bytes(program: &Executable) -> usize {

@@ -1,30 +1,14 @@
-//! Arrays that programs take and return.
+//! Arrays that own their memory.
 
 use std::fmt;
 
+use memmap2::MmapMut;
+
+use crate::element::{cast, cast_mut, check_length, checked_bytes};
 use crate::ir::Literal;
-use crate::{ElementType, Error, Memory, TensorType};
+use crate::{Element, ElementType, Error, Memory, TensorType, TensorView, TensorViewMut};
 
-/// A Rust type whose values are tensor elements, bit for bit.
-pub trait Element: bytemuck::Pod {
-    /// The element type that it stands for.
-    const TYPE: ElementType;
-}
-
-macro_rules! elements {
-    ($($rust:ty => $variant:ident),*) => {
-        $(impl Element for $rust {
-            const TYPE: ElementType = ElementType::$variant;
-        })*
-    };
-}
-
-elements!(
-    i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64,
-    f32 => F32, f64 => F64
-);
-
-/// A dense row-major array that owns its memory.
+/// A dense row-major array that owns its memory. [`TensorView`] borrows one instead.
 ///
 /// ```
 /// let matrix = hlox::Tensor::from_elements(&[2, 2], &[1i32, 2, 3, 4])?;
@@ -35,71 +19,125 @@ elements!(
 /// ```
 pub struct Tensor {
     ty: TensorType,
-    memory: Memory,
+    storage: Storage,
+}
+
+enum Storage {
+    Memory(Memory),
+    /// A part of a file. Writing to it changes a private copy of the page.
+    Mapped(MmapMut),
 }
 
 impl Tensor {
     /// A tensor whose contents are unspecified until they are written.
     pub(crate) fn unfilled(ty: TensorType) -> Result<Self, Error> {
-        let memory = Memory::new(checked_bytes(&ty)?)?;
-        Ok(Self { ty, memory })
+        let storage = Storage::Memory(Memory::new(checked_bytes(&ty)?)?);
+        Ok(Self { ty, storage })
+    }
+
+    pub(crate) fn mapped(ty: TensorType, mapping: MmapMut) -> Self {
+        Self { ty, storage: Storage::Mapped(mapping) }
     }
 
     /// A tensor with every bit clear.
     pub fn zeroed(ty: TensorType) -> Result<Self, Error> {
         let mut tensor = Self::unfilled(ty)?;
-        tensor.memory.fill(0);
+        tensor.bytes_mut().fill(0);
         Ok(tensor)
     }
 
     /// Copies the little-endian `bytes` of every element. A narrower element than a byte fills one.
     pub fn from_bytes(ty: TensorType, bytes: &[u8]) -> Result<Self, Error> {
-        if checked_bytes(&ty)? != bytes.len() {
-            return Err(Error::DataLength { ty, given: bytes.len() });
-        }
+        check_length(&ty, bytes.len())?;
         let mut tensor = Self::unfilled(ty)?;
-        tensor.memory.copy_from_slice(bytes);
+        tensor.bytes_mut().copy_from_slice(bytes);
+        tensor.normalize_booleans();
         Ok(tensor)
     }
 
     /// Copies `elements` into a tensor of shape `dims`.
     pub fn from_elements<T: Element>(dims: &[usize], elements: &[T]) -> Result<Self, Error> {
-        Self::from_bytes(TensorType::new(T::TYPE, dims), bytemuck::cast_slice(elements))
+        TensorView::new(dims, elements)?.to_tensor()
+    }
+
+    /// A tensor with no axes and one element.
+    pub fn scalar<T: Element>(element: T) -> Result<Self, Error> {
+        Self::from_elements(&[], &[element])
     }
 
     /// Copies a constant of the IR.
     pub fn from_literal(literal: &Literal) -> Result<Self, Error> {
-        let mut tensor = Self::unfilled(literal.ty().clone())?;
-        tensor.memory.copy_from_slice(&literal.bytes());
+        let (mut tensor, stored) = (Self::unfilled(literal.ty().clone())?, literal.stored_bytes());
+        tensor
+            .bytes_mut()
+            .chunks_exact_mut(stored.len().max(1))
+            .for_each(|part| part.copy_from_slice(stored));
         Ok(tensor)
     }
 
     /// Copies the tensor into a constant of the IR.
     pub fn to_literal(&self) -> Literal {
-        Literal::new(self.ty.clone(), self.bytes().to_vec())
+        self.view().to_literal()
     }
 
     /// The shape and element type.
+    #[inline]
     pub fn ty(&self) -> &TensorType {
         &self.ty
     }
 
     /// The bytes of every element.
+    #[inline]
     pub fn bytes(&self) -> &[u8] {
-        &self.memory
+        match &self.storage {
+            Storage::Memory(memory) => memory,
+            Storage::Mapped(mapping) => mapping,
+        }
     }
 
     /// The bytes of every element, for writing.
+    #[inline]
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        &mut self.memory
+        self.parts_mut().1
+    }
+
+    #[inline]
+    pub(crate) fn parts_mut(&mut self) -> (&TensorType, &mut [u8]) {
+        match &mut self.storage {
+            Storage::Memory(memory) => (&self.ty, memory),
+            Storage::Mapped(mapping) => (&self.ty, mapping),
+        }
     }
 
     /// The elements, if their type is `T`.
     pub fn elements<T: Element>(&self) -> Result<&[T], Error> {
-        if self.ty.element != T::TYPE {
-            return Err(Error::ElementType { ty: self.ty.clone(), requested: T::TYPE });
+        cast(&self.ty, self.bytes())
+    }
+
+    /// The elements for writing, if their type is `T`.
+    pub fn elements_mut<T: Element>(&mut self) -> Result<&mut [T], Error> {
+        let (ty, bytes) = self.parts_mut();
+        cast_mut(ty, bytes)
+    }
+
+    /// Lends the tensor, to stand beside other views in a call's inputs.
+    #[inline]
+    pub fn view(&self) -> TensorView<'_> {
+        TensorView::of(&self.ty, self.bytes())
+    }
+
+    /// Lends the tensor, to stand beside other views in a call's outputs.
+    #[inline]
+    pub fn view_mut(&mut self) -> TensorViewMut<'_> {
+        let (ty, bytes) = self.parts_mut();
+        TensorViewMut::of(ty, bytes)
+    }
+
+    /// Other programs take any byte but 0 as true, and generated code takes only 1.
+    pub(crate) fn normalize_booleans(&mut self) {
+        if self.ty.element == ElementType::Bool {
+            self.bytes_mut().iter_mut().for_each(|byte| *byte = u8::from(*byte != 0));
         }
-        Ok(bytemuck::cast_slice(self.bytes()))
     }
 }
 
@@ -107,9 +145,4 @@ impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Tensor({})", self.ty)
     }
-}
-
-fn checked_bytes(ty: &TensorType) -> Result<usize, Error> {
-    let bytes = ty.dims.iter().try_fold(ty.element.bytes(), |bytes, &size| bytes.checked_mul(size));
-    bytes.ok_or_else(|| Error::TooLarge(ty.clone()))
 }

@@ -40,7 +40,10 @@ fn run_leaves_a_donated_tensor_alone() {
 fn wrong_tensors_are_named_by_both_engines() {
     let (x, floats) = (pair(), Tensor::from_elements(&[1, 2], &[1f32, 2.0]).unwrap());
     let cases: [(&[&Tensor], _); 2] = [
-        (&[&x], "the program's number of parameters is 2, but the call has 1"),
+        (
+            &[&x],
+            "the program's number of parameters is 2, but the call has 1: parameter 1 takes tensor<2xi32>, but was given nothing",
+        ),
         (&[&x, &floats], "parameter 1 takes tensor<2xi32>, but was given tensor<1x2xf32>"),
     ];
     for (inputs, message) in cases {

@@ -18,6 +18,7 @@ use syntax::{identifier, join};
 /// called. That keeps the text linear in the size of the IR.
 const MAX_REPEATED_NODES: usize = 16;
 
+/// The alternate form, `{:#}`, gives each op's source location too.
 impl Display for Module {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self.name.as_str() {
@@ -181,21 +182,27 @@ impl<'a, 'f> Printer<'a, 'f> {
         let types: Vec<_> = types.chain(shape.iter().map(Literal::ty)).collect();
         let signature = signature(types.iter().copied(), node.results().map(|result| function.ty(result)));
         let annotations = attributes::annotations(&node.annotations);
+        let place = node.location.position().filter(|_| self.out.alternate());
+        let place = place.map_or(String::new(), |(file, line, column)| {
+            format!(" loc({}:{line}:{column})", syntax::quoted(file.as_bytes()))
+        });
         if let Op::Constant(literal) = &node.op {
-            return self
-                .line(format_args!("{binding}stablehlo.constant{} {literal}", dictionary(&annotations)));
+            return self.line(format_args!(
+                "{binding}stablehlo.constant{} {literal}{place}",
+                dictionary(&annotations)
+            ));
         }
         if let Op::Call(callee) = &node.op {
             let symbol = self.symbol(callee);
             return self.line(format_args!(
-                "{binding}func.call {symbol}({}){} : {signature}",
+                "{binding}func.call {symbol}({}){} : {signature}{place}",
                 join(operands),
                 dictionary(&annotations)
             ));
         }
         if let Some(head) = syntax::head(&node.op, &join(operands)) {
             let types = syntax::types(&node.op, &types, function.ty(node.result(0))).unwrap_or(signature);
-            return self.line(format_args!("{binding}{head}{} : {types}", dictionary(&annotations)));
+            return self.line(format_args!("{binding}{head}{} : {types}{place}", dictionary(&annotations)));
         }
         let mut attributes = attributes::generic(&node.op, &types);
         let mut regions = node.op.regions();
@@ -207,7 +214,7 @@ impl<'a, 'f> Printer<'a, 'f> {
         }
         attributes.extend(annotations);
         let head = format!("{binding}\"{}\"({})", syntax::name(&node.op), join(operands));
-        self.generic(&head, &regions, captured, &format!("{} : {signature}", dictionary(&attributes)))
+        self.generic(&head, &regions, captured, &format!("{} : {signature}{place}", dictionary(&attributes)))
     }
 
     fn generic(&mut self, head: &str, regions: &[&'a Region], captured: &[Name], tail: &str) -> fmt::Result {

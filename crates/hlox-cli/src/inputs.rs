@@ -1,0 +1,97 @@
+//! A program and its arguments, as the command line names them.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use hlox::ir::Scalar;
+use hlox::{Error, Inputs, Module, Signature, Tensor, TensorFile, TensorFormat, TensorType};
+
+use crate::failure::{At, Failure};
+use crate::files;
+
+#[derive(Args)]
+pub struct Program {
+    /// The program
+    pub file: PathBuf,
+    /// Files of arguments: .npz and .safetensors match by name, and .npy files fill the rest in order.
+    /// NAME=FILE says which argument a file is for
+    #[arg(short, long, value_name = "[NAME=]FILE", num_args = 1..)]
+    pub input: Vec<PathBuf>,
+}
+
+impl Program {
+    /// The module, and its arguments: random ones for the parameters that the files leave out.
+    pub fn read(&self) -> Result<(Module, Inputs<'static>), Failure> {
+        let module = files::read_module(&self.file)?;
+        let mut inputs = read_inputs(&self.input, &module.signature())?;
+        fill_randomly(&mut inputs)?;
+        Ok((module, inputs))
+    }
+}
+
+/// The arguments that `words` name, which may leave some parameters out.
+pub fn read_inputs(words: &[PathBuf], signature: &Signature) -> Result<Inputs<'static>, Failure> {
+    let mut inputs = Inputs::new(signature);
+    let mut in_order = Vec::new();
+    for word in words {
+        let (name, path) = split_name(word);
+        let file = open(path)?;
+        match name {
+            Some(name) => _ = inputs.read_as(name, &file)?,
+            None if file.format() == TensorFormat::Npy => in_order.push(path_or_contents(path, file)),
+            None => _ = inputs.read(&file)?,
+        }
+    }
+    for file in in_order {
+        inputs.read(&file.or_else(open)?)?;
+    }
+    Ok(inputs)
+}
+
+/// There may be more files than a process can keep open, so one that can be opened again is closed.
+fn path_or_contents(path: &Path, file: TensorFile) -> Result<TensorFile, &Path> {
+    if !files::is_standard_stream(path) && path.is_file() { Err(path) } else { Ok(file) }
+}
+
+/// Parts `NAME=FILE`, unless all of it names a file.
+fn split_name(word: &Path) -> (Option<&str>, &Path) {
+    let bytes = word.as_os_str().as_bytes();
+    let split = bytes.iter().position(|&byte| byte == b'=').filter(|_| !word.exists());
+    match split.and_then(|at| Some((str::from_utf8(&bytes[..at]).ok()?, &bytes[at + 1..]))) {
+        Some((name, path)) => (Some(name), Path::new(OsStr::from_bytes(path))),
+        None => (None, word),
+    }
+}
+
+fn open(path: &Path) -> Result<TensorFile, Failure> {
+    if files::is_standard_stream(path) {
+        return Ok(TensorFile::from_bytes(files::read(path).at(files::name(path))?, &files::name(path))?);
+    }
+    Ok(TensorFile::open(path)?)
+}
+
+/// Gives each parameter without an argument a random one, the same in every run, and counts them.
+pub fn fill_randomly(inputs: &mut Inputs) -> Result<usize, Error> {
+    let missing: Vec<_> = inputs.missing().cloned().collect();
+    for parameter in &missing {
+        inputs.set_at(parameter.position, random(&parameter.ty, parameter.position as u64)?)?;
+    }
+    Ok(missing.len())
+}
+
+/// Floats are between -1 and 1. Integers are below 16, since they tend to be indices or counts.
+fn random(ty: &TensorType, seed: u64) -> Result<Tensor, Error> {
+    let (mut tensor, mut generator) = (Tensor::zeroed(ty.clone())?, fastrand::Rng::with_seed(seed));
+    let part = ty.element.real();
+    for bytes in tensor.bytes_mut().chunks_exact_mut(part.bytes().max(1)) {
+        let bits = if part.is_float() {
+            Scalar::Float(generator.f64() * 2.0 - 1.0).to_bits(part)
+        } else {
+            u128::from(generator.u8(..16)) & part.mask()
+        };
+        bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
+    }
+    Ok(tensor)
+}
