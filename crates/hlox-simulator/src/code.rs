@@ -51,6 +51,13 @@ impl Lanewise {
         Self { apply: Box::new(apply), absorbing: None }
     }
 
+    /// The result for one thread, given two arguments.
+    pub(crate) fn of_pair(&self, a: u64, b: u64) -> u64 {
+        let mut result = [0; WARP];
+        (self.apply)([&[a; WARP], &[b; WARP], &[0; WARP]], 1, &mut result);
+        result[0]
+    }
+
     /// An argument with these bits decides the result, even if the other is undefined.
     pub fn absorbing(self, bits: u64) -> Self {
         Self { absorbing: Some(bits), ..self }
@@ -113,7 +120,7 @@ pub enum Operation {
     /// `[address, elements..]`.
     Store(Transfer),
     /// `[address, operand]`: replaces the element by a function of it and the operand.
-    Atomic(Transfer, Box<dyn Fn(u64, u64) -> u64 + Send + Sync>),
+    Atomic(Transfer, Lanewise),
     Jump(usize),
     Exit,
     /// Waits for all of the block's threads.

@@ -52,7 +52,7 @@ impl Footprint {
         if is_write { self.writes.add(range) } else { self.reads.add(range) }
     }
 
-    pub fn extend(&mut self, other: &Self) {
+    fn extend(&mut self, other: &Self) {
         other.reads.ranges.iter().for_each(|range| self.reads.add(range.clone()));
         other.writes.ranges.iter().for_each(|range| self.writes.add(range.clone()));
     }
@@ -94,8 +94,9 @@ impl Unordered {
         Ok(())
     }
 
-    /// Adds what all the steps used to `whole`.
-    pub fn finish(self, whole: &mut Footprint) {
-        self.steps.iter().for_each(|(footprint, _)| whole.extend(footprint));
+    /// `earlier`, and what all the steps used.
+    pub fn finish(self, mut earlier: Footprint) -> Footprint {
+        self.steps.iter().for_each(|(footprint, _)| earlier.extend(footprint));
+        earlier
     }
 }

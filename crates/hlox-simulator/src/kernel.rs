@@ -197,10 +197,7 @@ impl<'a> Translator<'a> {
             })),
             GpuOp::Pack => Operation::Move,
             GpuOp::Atomic(op) => {
-                let update = move |old, operand| {
-                    evaluate_lane(&Op::Binary(op), kind, kind, [old, operand, 0]).expect("the op cannot trap")
-                };
-                Operation::Atomic(at_address(Access::Full.bytes(kind)), Box::new(update))
+                Operation::Atomic(at_address(Access::Full.bytes(kind)), lanewise(&Op::Binary(op), kind, kind))
             }
             GpuOp::LoadMatrices { transposed } => Operation::Warp(Collective::LoadMatrices {
                 transfer: at_address(2),

@@ -130,8 +130,12 @@ impl Memory {
     }
 
     /// Frees the buffer at an address that `reserve` gave.
-    pub fn free(&mut self, address: u64) {
-        *self.buffers.slot(address) = None;
+    pub fn free(&mut self, address: u64) -> Result<(), String> {
+        self.buffers
+            .slot(address)
+            .take()
+            .map(drop)
+            .ok_or_else(|| format!("{address:#x} is freed before it is allocated"))
     }
 
     /// The address of `bytes` undefined bytes.

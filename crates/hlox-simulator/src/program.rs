@@ -29,7 +29,7 @@ pub fn run(
     };
     for &(parameter, result) in &module.donations {
         run.memory.write(run.results[result], &inputs[parameter].bytes())?;
-        run.memory.free(run.parameters[parameter]);
+        run.memory.free(run.parameters[parameter])?;
     }
     run.sequence(&program.steps)?;
     let read = |(result, ty)| {
@@ -75,8 +75,7 @@ impl Run<'_> {
             self.step(&node.step)?;
             steps.add(mem::take(&mut self.memory.footprint), &node.after)?;
         }
-        self.memory.footprint = earlier;
-        steps.finish(&mut self.memory.footprint);
+        self.memory.footprint = steps.finish(earlier);
         Ok(())
     }
 

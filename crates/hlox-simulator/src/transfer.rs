@@ -5,7 +5,7 @@ use crate::history::{Action, Scope};
 use crate::memory::Contents;
 use crate::registers::{LaneFault, Registers};
 use crate::warp::{Context, Warp};
-use crate::{Mask, Register, Transfer};
+use crate::{Lanewise, Mask, Register, Transfer};
 
 impl Warp {
     /// Visits the `bytes` at each active thread's address, with the lane and their offset.
@@ -80,7 +80,7 @@ impl Warp {
     pub fn update(
         &mut self,
         transfer: &Transfer,
-        update: &dyn Fn(u64, u64) -> u64,
+        update: &Lanewise,
         args: &[Register],
         active: Mask,
         context: &mut Context,
@@ -95,7 +95,12 @@ impl Warp {
             |registers, lane, contents, offset| {
                 let (old, was_undefined) = contents.element(offset, bytes);
                 let (operand, is_undefined) = registers.lane(args[1], lane);
-                contents.set_element(offset, bytes, update(old, operand), was_undefined | is_undefined);
+                contents.set_element(
+                    offset,
+                    bytes,
+                    update.of_pair(old, operand),
+                    was_undefined | is_undefined,
+                );
             },
         )
     }
