@@ -33,5 +33,6 @@ mod walk;
 
 pub use options::{OPTIONS, OptionError, OptionSpec, Options, Processor, ShuffleInputs};
 pub use passes::{PASSES, Pass};
-pub use pipeline::{Optimized, PassStats, optimize, run_passes};
+pub use pipeline::{Optimized, PassStats, lower, optimize, run_passes};
+pub use rewriter::{Rewriter, Rule};
 pub use shuffle::InputShuffle;

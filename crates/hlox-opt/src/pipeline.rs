@@ -6,7 +6,7 @@ use hlox_ir::Module;
 
 use crate::passes::{Action, Builtin, find_pass};
 use crate::walk::Walk;
-use crate::{InputShuffle, OptionError, Options, PASSES, Pass, dce};
+use crate::{InputShuffle, OptionError, Options, PASSES, Pass, Rule, dce};
 
 /// What one pass did.
 #[derive(Clone, Debug)]
@@ -42,6 +42,16 @@ pub fn run_passes(module: &Module, names: &[&str], options: &Options) -> Result<
         run_together(&mut optimized, &[pass], options);
     }
     Ok(optimized)
+}
+
+/// Applies a back end's own rule to an optimised module, and tidies up what it emits.
+pub fn lower(module: &Module, rule: Rule) -> Module {
+    let own = Pass { name: "lower", description: "", required: true, action: Action::Lowering(rule) };
+    let tidying = ["remove-noops", "simplify", "cse", "dedupe", "dce"];
+    let passes: Vec<_> = PASSES.iter().filter(|pass| tidying.contains(&pass.name)).chain([&own]).collect();
+    let mut lowered = module.clone();
+    Walk::new(&passes, &Options::default()).run(&mut lowered);
+    lowered
 }
 
 fn unchanged(module: &Module) -> Optimized {

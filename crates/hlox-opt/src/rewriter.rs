@@ -17,15 +17,15 @@ use crate::{Options, cse, dce};
 ///
 /// The operands and the op's regions are already rewritten. What a rule emits meets every rule in
 /// turn, itself included, so it must only go downhill.
-pub(crate) type Rule = fn(&mut Rewriter, &Op, &[Value]) -> Option<Values>;
+pub type Rule = fn(&mut Rewriter, &Op, &[Value]) -> Option<Values>;
 
 /// How deeply rules may set each other off. It bounds the stack on long chains of views.
 const MAX_RULE_DEPTH: usize = 48;
 
 /// A function under construction, readable as one.
-pub(crate) struct Rewriter<'a> {
+pub struct Rewriter<'a> {
     builder: Builder,
-    pub walk: &'a mut Walk,
+    pub(crate) walk: &'a mut Walk,
     identical: cse::Table,
     /// One for each value.
     ranges: Vec<Range>,
@@ -35,18 +35,18 @@ pub(crate) struct Rewriter<'a> {
 }
 
 impl<'a> Rewriter<'a> {
-    pub fn new(walk: &'a mut Walk, parameters: impl IntoIterator<Item = TensorType>) -> Self {
+    pub(crate) fn new(walk: &'a mut Walk, parameters: impl IntoIterator<Item = TensorType>) -> Self {
         let builder = Builder::new(parameters);
         let ranges = builder.parameter_types().iter().map(|ty| Range::of_type(ty.element)).collect();
         Self { builder, walk, identical: cse::Table::default(), ranges, inherited: None, depth: 0 }
     }
 
     /// Takes as given the bounds of the parameters, before any op is emitted.
-    pub fn assume(&mut self, ranges: &[Range]) {
+    pub(crate) fn assume(&mut self, ranges: &[Range]) {
         self.ranges.copy_from_slice(ranges);
     }
 
-    pub fn range(&self, x: Value) -> Range {
+    pub(crate) fn range(&self, x: Value) -> Range {
         self.ranges[x.number()]
     }
 

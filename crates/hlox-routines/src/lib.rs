@@ -14,6 +14,8 @@ mod top_k;
 use std::sync::Arc;
 
 use hlox_ir::{HostFunction, Op, TensorType};
+pub use hlox_linalg::Routine as LinearAlgebra;
+pub use linalg::custom_calls::routine as linear_algebra;
 
 /// The routine that runs `op` on operands of these types, if there is one.
 ///

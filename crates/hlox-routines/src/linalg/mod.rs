@@ -1,6 +1,6 @@
 //! Factorisations and solves of batches of matrices.
 
-mod custom_calls;
+pub mod custom_calls;
 
 use hlox_ir::{ElementType, Op, TensorType, Transposition};
 use hlox_linalg::{Field, Problem, Routine, Solve};
