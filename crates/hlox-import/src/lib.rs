@@ -1,4 +1,4 @@
-//! Reads StableHLO, as text or as MLIR bytecode, into the graph IR.
+//! Reads StableHLO text and bytecode, `jax.export`'s serialised form and HLO text into the graph IR.
 //!
 //! Each reader produces the generic form of `syntax`, and `convert` turns that into the IR. Sugar is
 //! expanded on the way, but nothing is optimised. Bad input gives an [`ImportError`], as does input
@@ -9,6 +9,7 @@ mod cases;
 mod convert;
 mod error;
 mod exported;
+mod hlo;
 pub mod limits;
 mod special;
 mod symbolic;
@@ -75,5 +76,6 @@ fn read<T>(
         ImportError::new(message).at(byte(error.valid_up_to()))
     })?;
     let lines = Lines::new(text, name, first_line);
-    then(&text::read(&lines)?, &|offset| lines.location(offset).into())
+    let program = if hlo::is_hlo(lines.text) { hlo::read(&lines) } else { text::read(&lines) };
+    then(&program?, &|offset| lines.location(offset).into())
 }

@@ -1,7 +1,7 @@
 //! Shorthand for the nodes that expansions are made of.
 
 use hlox_ir::{
-    BinaryOp, Builder, Dims, Direction, ElementType, Literal, Op, Region, Scalar, TensorType, Value,
+    BinaryOp, Builder, Dims, Direction, ElementType, Literal, Op, Region, Scalar, TensorType, Value, Values,
 };
 use smallvec::smallvec;
 
@@ -72,6 +72,14 @@ pub trait Build {
             Op::Reduce { axes: axes.into(), combiner: combiner(BinaryOp::Add, element)? },
             &[value, zero],
         )
+    }
+
+    /// The slices along the first axis, without that axis.
+    fn unstack(&mut self, value: Value) -> Result<Values> {
+        let ty = self.type_of(value);
+        let row =
+            |index| self.slice(value, 0, index, index + 1).and_then(|row| self.reshape(row, &ty.dims[1..]));
+        (0..size_along(&ty, 0)?).map(row).collect()
     }
 
     /// The part from `start` to `limit` along one axis.

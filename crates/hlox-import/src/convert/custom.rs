@@ -10,8 +10,9 @@ use hlox_ir::{
 
 use super::build::{Build, size_along};
 use super::control::leaves_at;
-use super::{Importer, Site, checks, exported};
+use super::{Importer, Site, checks, chlo, exported, lapack};
 use crate::error::{Result, bail, ensure};
+use crate::special::gamma;
 use crate::syntax::{Attr, Entry};
 
 pub type Config = BTreeMap<String, Attribute>;
@@ -38,6 +39,13 @@ pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<V
     match target {
         _ if MARKERS.contains(&target) => return Ok(site.operands.clone()),
         "mhlo.erf" | "mhlo.topk" => return xla_op(importer, site, target),
+        "cpu_digamma_ffi" => return chlo::analytic(importer, site, gamma::digamma, None),
+        "cpu_lgamma_ffi" => return chlo::analytic(importer, site, gamma::lgamma, None),
+        // XLA's CPU selects in total order, whichever comparator the call holds.
+        "TopK" => {
+            let k = site.result()?.dims.last().copied().unwrap_or(0);
+            return Ok(importer.scope.builder.add(Op::TopK { k }, &site.operands)?);
+        }
         "shape_assertion" => return exported::shape_assertion(importer, site),
         "stablehlo.dynamic_top_k" => return exported::top_k(importer, site),
         "stablehlo.dynamic_rng_bit_generator" => return exported::rng_bit_generator(importer, site),
@@ -63,6 +71,9 @@ pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<V
         called,
     };
     call.operand_layouts.truncate(operands.len());
+    if let Some(results) = lapack::expand(&mut importer.scope.builder, &call, &operands)? {
+        return Ok(results);
+    }
     match target {
         "ApproxTopK" | "stablehlo.dynamic_approx_top_k" => exact_top_k(importer, &operands, &call),
         // The contents are unspecified.

@@ -5,16 +5,27 @@ use hlox_ir::{BinaryOp, Direction, ElementType, Function, Op, UnaryOp, Values};
 use super::build::Build;
 use super::{Importer, Site};
 use crate::error::{Result, error};
+use crate::special::formula;
 use crate::syntax::Attr;
 
-pub fn compare(function: &Function, site: &Site) -> Result<Op> {
+pub fn compare(importer: &mut Importer, site: &Site) -> Result<Values> {
     let direction = site.get("comparison_direction", |attribute| {
         let word = attribute.as_str()?;
         let direction = Direction::ALL.iter().find(|direction| direction.name() == word);
         direction.copied().ok_or_else(|| error!("{word:.40} is not a direction"))
     })?;
-    let is_total = site.optional("compare_type", Attr::as_str)? == Some("TOTALORDER");
-    Ok(Op::Compare { direction, total_order: is_total && site.operand_type(function, 0)?.element.is_float() })
+    let (builder, mut operands) = (&mut importer.scope.builder, site.exactly::<2>()?);
+    let order =
+        site.optional("compare_type", Attr::as_str)?.filter(|_| builder.ty(operands[0]).element.is_float());
+    // HLO's weak order is the total one, but with one zero, and one NaN that comes last.
+    if order == Some("WEAKORDER") {
+        for operand in &mut operands {
+            *operand =
+                formula(builder, [*operand], |[x]| x.unless(x.eq(0.0), 0.0).unless(x.is_nan(), f64::NAN))?;
+        }
+    }
+    let total_order = matches!(order, Some("TOTALORDER" | "WEAKORDER"));
+    importer.emit(site, Op::Compare { direction, total_order }, &operands)
 }
 
 pub fn select(importer: &mut Importer, site: &Site) -> Result<Values> {

@@ -11,14 +11,14 @@ use crate::syntax::Attr;
 
 /// A loop along one axis. Its step takes a slice of each input, the carries and the shared values, and
 /// gives a slice of each output and the next carries.
-struct Sweep<'a> {
-    axis: usize,
-    length: usize,
-    reverse: bool,
-    inputs: &'a [Value],
-    carries: &'a [Value],
-    shared: &'a [Value],
-    step: Region,
+pub struct Sweep<'a> {
+    pub axis: usize,
+    pub length: usize,
+    pub reverse: bool,
+    pub inputs: &'a [Value],
+    pub carries: &'a [Value],
+    pub shared: &'a [Value],
+    pub step: Region,
 }
 
 fn without_axis(ty: &TensorType, axis: usize) -> Result<TensorType> {
@@ -37,7 +37,7 @@ fn with_axis(ty: &TensorType, axis: usize, size: usize) -> Result<TensorType> {
 
 impl Sweep<'_> {
     /// Returns the outputs and then the last carries.
-    fn build(&self, builder: &mut Builder) -> Result<Values> {
+    pub fn build(&self, builder: &mut Builder) -> Result<Values> {
         let Some(output_count) = self.step.results().len().checked_sub(self.carries.len()) else {
             bail!("the region must return every carry");
         };

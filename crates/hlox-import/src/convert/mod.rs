@@ -14,7 +14,9 @@ mod einsum;
 mod elementwise;
 mod entry;
 mod exported;
+mod hlo;
 mod known;
+mod lapack;
 mod loops;
 mod normalization;
 mod parallel;
@@ -26,6 +28,7 @@ mod regions;
 mod rooted;
 mod rules;
 mod site;
+mod tridiagonal;
 mod views;
 
 use std::ops::Range;
@@ -40,6 +43,10 @@ use crate::ImportError;
 use crate::error::{Result, bail, ensure, error};
 use crate::limits::MAX_OPS;
 use crate::syntax::{Block, Id, Operation, Program, Type, UNKNOWN_VERSION, find};
+
+pub fn is_known_op(name: &str) -> bool {
+    rules::rule(name).is_some()
+}
 
 struct Importer<'p> {
     program: &'p Program,

@@ -13,17 +13,7 @@ use super::reductions::window;
 use super::site::choose;
 use super::{Importer, Site};
 use crate::error::{Result, ensure};
-use crate::syntax::Attr;
-
-const ALGORITHM_FIELDS: [&str; 7] = [
-    "lhs_precision_type",
-    "rhs_precision_type",
-    "accumulation_type",
-    "lhs_component_count",
-    "rhs_component_count",
-    "num_primitive_operations",
-    "allow_imprecise_accumulation",
-];
+use crate::syntax::{ALGORITHM_FIELDS, Attr};
 
 pub fn precision(site: &Site) -> Result<Precision> {
     use OperandPrecision::{Default, High, Highest};

@@ -29,6 +29,7 @@ pub fn rule(name: &str) -> Option<Rule> {
         ("func" | "stablehlo" | "sdy", "return") => Return,
         ("sdy", "constant") => Plain(views::constant),
         ("func", "call") => Expand(control::call),
+        ("hlo", name) => return super::hlo::rule(name),
         ("chlo", name) => return chlo::rule(name),
         ("stablehlo", name) => return elementwise_rule(name).or_else(|| stablehlo(name)),
         ("builtin", "unrealized_conversion_cast") => Identity,
@@ -59,7 +60,7 @@ fn stablehlo(name: &str) -> Option<Rule> {
         "constant" => Plain(views::constant),
         "iota" => Plain(views::iota),
 
-        "compare" => Plain(elementwise::compare),
+        "compare" => Expand(elementwise::compare),
         "select" => Expand(elementwise::select),
         "clamp" => Expand(elementwise::clamp),
         "fma" => Plain(|_, _| Ok(Op::Fma)),

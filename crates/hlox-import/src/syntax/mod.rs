@@ -120,6 +120,17 @@ impl Program {
     }
 }
 
+/// The attributes that together are the algorithm of a product.
+pub const ALGORITHM_FIELDS: [&str; 7] = [
+    "lhs_precision_type",
+    "rhs_precision_type",
+    "accumulation_type",
+    "lhs_component_count",
+    "rhs_component_count",
+    "num_primitive_operations",
+    "allow_imprecise_accumulation",
+];
+
 /// The op whose results are its operands.
 pub const IDENTITY: &str = "builtin.unrealized_conversion_cast";
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use hlox_ir::{ElementType, Scalar};
 
 use super::Parser;
-use super::dense::number_bits;
+use super::elements::number_bits;
 use super::types::element_named;
 use crate::error::{Result, bail, ensure, error};
 use crate::syntax::{Attr, Entry, find};
@@ -186,25 +186,30 @@ impl Parser<'_> {
 
     /// `[b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f]`.
     pub(super) fn convolution_axes(&mut self) -> Result<Attr> {
-        let mut fields = Vec::new();
-        for (before, (letters, names)) in ["", "x", "->"].into_iter().zip(CONVOLUTION_ROLES) {
+        let mut labels = [const { Vec::new() }; 3];
+        for (labels, before) in labels.iter_mut().zip(["", "x", "->"]) {
             self.expect(before)?;
-            let labels = self.list("[", "]", |parser| parser.word())?;
-            ensure!(labels.len() <= hlox_ir::MAX_RANK, "a convolution has too many axes");
-            let axis = |label: &str| {
-                let position = labels.iter().position(|&other| other == label);
-                position.map(|axis| axis as i64).ok_or_else(|| error!("no axis is labelled {label}"))
-            };
-            let spatial = (0..labels.len().saturating_sub(2)).map(|number| axis(&number.to_string()));
-            let spatial = Attr::integer_list(spatial.collect::<Result<Vec<_>>>()?);
-            fields.extend(names.into_iter().zip([
-                Attr::integer(axis(letters[0])?),
-                Attr::integer(axis(letters[1])?),
-                spatial,
-            ]));
+            *labels = self.list("[", "]", |parser| parser.word())?;
         }
-        Ok(Attr::dictionary(fields))
+        Ok(Attr::Dictionary(convolution_fields(&labels)?.into()))
     }
+}
+
+/// The roles of a convolution's axes, from the label of each axis of its input, kernel and output.
+pub fn convolution_fields(labels: &[Vec<&str>; 3]) -> Result<Vec<Entry>> {
+    let mut fields = Vec::new();
+    for (labels, (letters, names)) in labels.iter().zip(CONVOLUTION_ROLES) {
+        ensure!(labels.len() <= hlox_ir::MAX_RANK, "a convolution has too many axes");
+        let axis = |label: &str| {
+            let position = labels.iter().position(|&other| other == label);
+            position.map(|axis| axis as i64).ok_or_else(|| error!("no axis is labelled {label}"))
+        };
+        let spatial = (0..labels.len().saturating_sub(2)).map(|number| axis(&number.to_string()));
+        let spatial = Attr::integer_list(spatial.collect::<Result<Vec<_>>>()?);
+        let values = [Attr::integer(axis(letters[0])?), Attr::integer(axis(letters[1])?), spatial];
+        fields.extend(names.into_iter().map(Into::into).zip(values));
+    }
+    Ok(fields)
 }
 
 fn accuracy(fields: &[Entry]) -> Result<Attr> {

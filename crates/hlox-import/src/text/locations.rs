@@ -20,7 +20,10 @@ pub struct Lines<'a> {
 impl<'a> Lines<'a> {
     pub fn new(text: &'a str, name: &str, first_line: usize) -> Self {
         let text = text.trim_start_matches('\u{feff}');
-        let starts = [0].into_iter().chain(text.match_indices('\n').map(|(offset, _)| offset + 1)).collect();
+        let starts = [0]
+            .into_iter()
+            .chain(memchr::memchr_iter(b'\n', text.as_bytes()).map(|offset| offset + 1))
+            .collect();
         Self { text, name: name.into(), first_line, starts }
     }
 

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod dense;
+mod elements;
 mod locations;
 mod operations;
 mod pretty;
@@ -11,13 +12,15 @@ mod types;
 
 use std::ops::{Deref, DerefMut, Range};
 
+pub use attributes::convolution_fields;
 pub use locations::Lines;
 use rustc_hash::FxHashMap;
-pub use scanner::Scanner;
+pub use scanner::{Scanner, hex_byte};
+pub use types::element_named;
 
 use crate::error::{Result, ensure, error};
 use crate::limits::MAX_NESTING;
-use crate::syntax::{Id, Program, Ty};
+use crate::syntax::{Attr, Id, Program, Ty};
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
@@ -55,25 +58,37 @@ impl DerefMut for Parser<'_> {
 }
 
 pub fn read(lines: &Lines) -> Result<Program> {
-    let mut parser = Parser {
-        scanner: Scanner { text: lines.text, offset: 0 },
-        lines,
-        program: Program::default(),
-        op_names: FxHashMap::default(),
-        values: FxHashMap::default(),
-        defined: Vec::new(),
-        types: FxHashMap::default(),
-        aliases: FxHashMap::default(),
-        pending_locations: Vec::new(),
-        pending_names: Vec::new(),
-        depth: 0,
-        fuel: (1 << 24) + 16 * lines.text.len(),
-    };
+    let mut parser = Parser::new(lines);
     parser.file().map_err(|error| error.at(lines.location(parser.offset)))?;
     Ok(parser.program)
 }
 
+/// Reads an attribute that another format holds as a string.
+pub fn attribute(text: &str) -> Result<Attr> {
+    let lines = Lines::new(text, "", 1);
+    let mut parser = Parser::new(&lines);
+    let attribute = parser.attribute()?;
+    if parser.at_end() { Ok(attribute) } else { Err(parser.unexpected("the end of the attribute")) }
+}
+
 impl<'a> Parser<'a> {
+    fn new(lines: &'a Lines<'a>) -> Self {
+        Self {
+            scanner: Scanner { text: lines.text, offset: 0 },
+            lines,
+            program: Program::default(),
+            op_names: FxHashMap::default(),
+            values: FxHashMap::default(),
+            defined: Vec::new(),
+            types: FxHashMap::default(),
+            aliases: FxHashMap::default(),
+            pending_locations: Vec::new(),
+            pending_names: Vec::new(),
+            depth: 0,
+            fuel: (1 << 24) + 16 * lines.text.len(),
+        }
+    }
+
     fn file(&mut self) -> Result<()> {
         // What follows `{-#` is data for MLIR's own tools.
         while !self.at_end() && !self.eat("{-#") {
@@ -123,16 +138,8 @@ impl<'a> Parser<'a> {
         result
     }
 
-    /// Reads items with commas between them, from `open` to `close`.
-    fn each(&mut self, open: &str, close: &str, mut item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
-        self.expect(open)?;
-        while !self.eat(close) {
-            item(self)?;
-            if !self.eat(",") {
-                return self.expect(close);
-            }
-        }
-        Ok(())
+    fn each(&mut self, open: &str, close: &str, item: impl FnMut(&mut Self) -> Result<()>) -> Result<()> {
+        scanner::each(self, open, close, item)
     }
 
     fn list<T>(

@@ -3,7 +3,7 @@
 use super::Parser;
 use super::attributes::add_attribute;
 use super::operations::Parts;
-use crate::error::{Result, bail, error};
+use crate::error::{Result, bail};
 use crate::syntax::{Attr, Type};
 
 /// The attribute that a key of an op's pretty syntax stands for, where the names differ.
@@ -171,13 +171,7 @@ impl Parser<'_> {
     /// `%x [0:4, 1:9:2]`.
     fn slice(&mut self, parts: &mut Parts) -> Result<()> {
         parts.operands.push(self.operand()?);
-        let ranges = self.list("[", "]", |parser| {
-            let start = parser.size()?;
-            if !parser.eat(":") {
-                return Err(error!("a range needs a start and a limit"));
-            }
-            Ok([start, parser.size()?, if parser.eat(":") { parser.size()? } else { 1 }])
-        })?;
+        let ranges = self.list("[", "]", |parser| parser.range())?;
         for (position, name) in ["start_indices", "limit_indices", "strides"].into_iter().enumerate() {
             parts.set(name, Attr::integer_list(ranges.iter().map(|range| range[position] as i64)));
         }

@@ -1,5 +1,7 @@
 //! The tokens of MLIR's text, read on demand, since `0x3xf32` is a shape in one place and not in another.
 
+use std::ops::DerefMut;
+
 use crate::ImportError;
 use crate::error::{Result, bail, error};
 
@@ -24,6 +26,10 @@ impl<'a> Scanner<'a> {
             match self.rest() {
                 [b' ' | b'\n' | b'\r' | b'\t', ..] => self.offset += 1,
                 [b'/', b'/', ..] => _ = self.take_while(|byte| byte != b'\n'),
+                [b'/', b'*', rest @ ..] => {
+                    self.offset +=
+                        memchr::memmem::find(rest, b"*/").map_or(rest.len(), |length| length + 2) + 2;
+                }
                 rest => return rest.first().copied().unwrap_or(0),
             }
         }
@@ -104,6 +110,40 @@ impl<'a> Scanner<'a> {
         if number.is_empty() { Err(self.unexpected("a number")) } else { Ok(number) }
     }
 
+    pub fn parsed<T: std::str::FromStr>(&mut self) -> Result<T> {
+        let number = self.number()?;
+        number.parse().map_err(|_| error!("{number:.30} is not a number of the right kind"))
+    }
+
+    /// `start:limit` or `start:limit:stride`.
+    pub fn range(&mut self) -> Result<[usize; 3]> {
+        let start = self.size()?;
+        if !self.eat(":") {
+            bail!("a range needs a start and a limit");
+        }
+        Ok([start, self.size()?, if self.eat(":") { self.size()? } else { 1 }])
+    }
+
+    pub fn each(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        each(&mut &mut *self, open, close, |scanner| item(scanner))
+    }
+
+    pub fn list<T>(
+        &mut self,
+        open: &str,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut items = Vec::new();
+        self.each(open, close, |scanner| item(scanner).map(|item| items.push(item)))?;
+        Ok(items)
+    }
+
     /// What stands between quotes, with escapes left as they are.
     pub fn raw_string(&mut self) -> Result<&'a str> {
         self.expect("\"")?;
@@ -162,6 +202,23 @@ impl<'a> Scanner<'a> {
             }
         }
     }
+}
+
+/// Reads items with commas between them, from `open` to `close`.
+pub fn each<'a, R: DerefMut<Target = Scanner<'a>>>(
+    reader: &mut R,
+    open: &str,
+    close: &str,
+    mut item: impl FnMut(&mut R) -> Result<()>,
+) -> Result<()> {
+    reader.expect(open)?;
+    while !reader.eat(close) {
+        item(reader)?;
+        if !reader.eat(",") {
+            return reader.expect(close);
+        }
+    }
+    Ok(())
 }
 
 /// The byte that two hexadecimal digits spell.

@@ -115,11 +115,6 @@ impl Parser<'_> {
         ))
     }
 
-    fn parsed<T: std::str::FromStr>(&mut self) -> Result<T> {
-        let number = self.number()?;
-        number.parse().map_err(|_| error!("{number:.30} is not a number of the right kind"))
-    }
-
     /// The types of the operands and those of the results.
     pub(super) fn function_type(&mut self) -> Result<(Vec<Ty>, Vec<Ty>)> {
         let operands = self.list("(", ")", Self::ty)?;

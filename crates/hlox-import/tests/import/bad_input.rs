@@ -23,7 +23,9 @@ fn assert_handled(bytes: &[u8]) {
 }
 
 fn texts() -> Vec<String> {
-    let paths = [jax_samples("mlir"), files("cases", "mlir")].concat();
+    let paths =
+        [jax_samples("mlir"), files("cases", "mlir"), files("cases", "hlo"), files("samples/hlo", "hlo")]
+            .concat();
     let cases = |text: String| split_cases(&text).iter().map(|case| case.1.to_owned()).collect::<Vec<_>>();
     paths.iter().flat_map(|path| cases(fs::read_to_string(path).unwrap())).collect()
 }

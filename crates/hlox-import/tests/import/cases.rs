@@ -8,7 +8,7 @@ use hlox_interp::checks::Checks;
 #[test]
 fn expansions_compute_what_they_stand_for() {
     let mut failures = Vec::new();
-    for path in crate::files("cases", "mlir") {
+    for path in [crate::files("cases", "mlir"), crate::files("cases", "hlo")].concat() {
         for (line, case) in split_cases(&fs::read_to_string(&path).unwrap()) {
             let module =
                 import_case(case, &path.to_string_lossy(), line).unwrap_or_else(|error| panic!("{error}"));

@@ -3,6 +3,7 @@
 mod bad_input;
 mod cases;
 mod exported;
+mod hlo;
 mod modules;
 mod samples;
 mod symbolic;
