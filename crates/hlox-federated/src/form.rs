@@ -1,0 +1,212 @@
+//! MapReduce form: what a driver needs to run a federated program on any number of clients.
+//!
+//! Saved plans store these types by their fields' names, so a change to one needs a new format version.
+
+use std::ops::Index;
+use std::sync::Arc;
+
+use hlox_ir::{Attribute, Dims, ElementType, Op, Region, TensorType};
+use serde::{Deserialize, Serialize};
+
+use crate::decompose::build;
+use crate::inline::{copy_node, inline_with};
+use crate::{Kind, Noise, Placement};
+
+/// A federated program as plain functions, none of which has an intrinsic or a client axis, and the
+/// order in which to run them. It prints as a summary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Form {
+    pub parameters: Vec<Port>,
+    pub results: Vec<Port>,
+    /// The slot of each server parameter.
+    pub inputs: Vec<Slot>,
+    /// Its results are the server's. The clients' come from its last stage.
+    pub main: Block,
+    /// In program order.
+    pub stages: Vec<Stage>,
+    /// No two are equal.
+    #[serde(skip)]
+    pub functions: Vec<Region>,
+}
+
+/// One of a form's functions: `form[code]`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Code(pub usize);
+
+/// Where the driver keeps a server value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slot(pub usize);
+
+impl Slot {
+    /// Holds the number of clients who have not dropped out, as an `i32`.
+    pub const COUNT: Self = Self(0);
+}
+
+/// A parameter or result.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Port {
+    pub name: String,
+    pub placement: Placement,
+    /// Without the client axis.
+    #[serde(flatten, with = "spelled")]
+    pub ty: TensorType,
+}
+
+/// Steps to run in order, and where they leave their results.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub steps: Vec<Step>,
+    pub results: Vec<Slot>,
+}
+
+/// One thing for the driver to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub action: Action,
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Action {
+    /// Runs a function on the server.
+    Server(Code),
+    /// Runs the stage with this number. The inputs are `prepare`'s, and the outputs `update`'s.
+    Stage(usize),
+    /// Fills `state` from the first inputs, and from `body` while `condition` holds; the outputs get its last
+    /// contents. The other inputs are what the blocks read.
+    Loop { state: Vec<Slot>, condition: Block, body: Block },
+    /// Runs the block that the first input selects, or the last. The other inputs are what the blocks read.
+    Branch(Vec<Block>),
+}
+
+/// One pass over the clients.
+///
+/// `C` is what the server sends. It has three parts: values that `work` reads, `rows` arrays of which
+/// `work` gets the client's own row, and `shared` values that the aggregations' functions close over.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    /// `(server inputs) -> (C, carry)`
+    pub prepare: Code,
+    /// `(client data, C without shared) -> (U, client results)`
+    pub work: Code,
+    /// `(carry) -> A`
+    pub zero: Code,
+    /// `(shared, A, U) -> A`
+    pub accumulate: Code,
+    /// `(shared, A, A) -> A`
+    pub merge: Code,
+    /// `(shared, A) -> R`
+    pub report: Code,
+    /// `(carry, R) -> server outputs`
+    pub update: Code,
+    /// The lengths of the parts of `C`.
+    pub broadcast: usize,
+    pub rows: usize,
+    pub shared: usize,
+    /// How many of `work`'s results are the program's client results: all of them, or none.
+    pub client_results: usize,
+    pub aggregations: Vec<Aggregation>,
+    /// Whether `C` can depend on a sum with noise.
+    pub may_send_noise: bool,
+}
+
+impl Stage {
+    /// The seven functions by name, in the order that they run.
+    pub fn phases(&self) -> [(&'static str, Code); 7] {
+        [
+            ("prepare", self.prepare),
+            ("work", self.work),
+            ("zero", self.zero),
+            ("accumulate", self.accumulate),
+            ("merge", self.merge),
+            ("report", self.report),
+            ("update", self.update),
+        ]
+    }
+}
+
+/// A `sum` or `aggregate` of the program, whose results a stage reveals to the server.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Aggregation {
+    pub kind: Kind,
+    pub location: String,
+    /// The size of the results.
+    pub bytes: usize,
+    pub noise: Option<Noise>,
+}
+
+impl Index<Code> for Form {
+    type Output = Region;
+
+    fn index(&self, code: Code) -> &Region {
+        &self.functions[code.0]
+    }
+}
+
+impl Form {
+    /// The ports among `ports` that have this placement.
+    pub fn placed(ports: &[Port], placement: Placement) -> impl Iterator<Item = &Port> + Clone {
+        ports.iter().filter(move |port| port.placement == placement)
+    }
+
+    /// Whether two forms run the same code in the same order. If they come from one program at two sizes of
+    /// cohort, it does not depend on the size.
+    pub fn computes_as(&self, other: &Self) -> bool {
+        let bare = |form: &Self| {
+            let stages =
+                form.stages.iter().map(|stage| Stage { aggregations: Vec::new(), ..stage.clone() }).collect();
+            Self { stages, functions: form.functions.iter().map(anonymous).collect(), ..form.clone() }
+        };
+        bare(self) == bare(other)
+    }
+}
+
+/// The function without the numbers of its calls to Python, which each lowering gives out anew.
+fn anonymous(function: &Region) -> Region {
+    fn strip(function: &Region, done: &mut rustc_hash::FxHashMap<usize, Region>) -> Region {
+        if let Some(stripped) = done.get(&function.address()) {
+            return stripped.clone();
+        }
+        let stripped = build(function.parameter_types().to_vec(), |b, arguments| {
+            inline_with(b, function, arguments, |b, node, operands| {
+                let mut node = node.clone();
+                node.op = node.op.map_regions(|region| strip(region, done));
+                if let Op::CustomCall(call) = &mut node.op
+                    && call.target == "hlox_callback"
+                {
+                    Arc::make_mut(call).config.insert("id".to_owned(), Attribute::Integer(0));
+                }
+                copy_node(b, &node, operands)
+            })
+        });
+        done.entry(function.address()).or_insert(stripped.expect("a copy has the same types")).clone()
+    }
+    strip(function, &mut Default::default())
+}
+
+/// Stores a type as StableHLO's name for its element, and its shape.
+mod spelled {
+    use serde::de::Error;
+    use serde::{Deserializer, Serializer};
+
+    use super::{Deserialize, Dims, ElementType, Serialize, TensorType};
+
+    #[derive(Serialize, Deserialize)]
+    struct Spelling {
+        element: String,
+        shape: Vec<usize>,
+    }
+
+    pub fn serialize<S: Serializer>(ty: &TensorType, serializer: S) -> Result<S::Ok, S::Error> {
+        Spelling { element: ty.element.to_string(), shape: ty.dims.to_vec() }.serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TensorType, D::Error> {
+        let Spelling { element: name, shape } = Spelling::deserialize(deserializer)?;
+        let element = ElementType::ALL.iter().find(|element| element.name() == name);
+        let element = *element.ok_or_else(|| D::Error::custom(format!("unknown element type {name}")))?;
+        Ok(TensorType { element, dims: Dims::from_vec(shape) })
+    }
+}

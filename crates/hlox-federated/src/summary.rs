@@ -1,0 +1,79 @@
+//! Prints a form for people: what travels in each stage, and what the server learns.
+
+use std::fmt::{self, Display, Formatter};
+
+use hlox_ir::TensorType;
+
+use crate::{Action, Aggregation, Block, Form, Placement, Port, Stage};
+
+impl Display for Form {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for (heading, ports) in [("parameter", &self.parameters), ("result", &self.results)] {
+            for Port { name, placement, ty } in ports {
+                let place = if *placement == Placement::Server { "on the server" } else { "on each client" };
+                writeln!(f, "{heading} {name}: {ty} {place}")?;
+            }
+        }
+        self.write_block(f, &self.main, "")
+    }
+}
+
+impl Form {
+    /// The bytes that one client receives in a stage.
+    pub fn bytes_down(&self, stage: &Stage) -> usize {
+        let types = self[stage.work].parameter_types();
+        bytes(&types[types.len() - stage.broadcast - stage.rows..])
+    }
+
+    /// The bytes that one client sends in a stage.
+    pub fn bytes_up(&self, stage: &Stage) -> usize {
+        bytes(self[stage.work].result_types())
+    }
+
+    fn write_block(&self, f: &mut Formatter<'_>, block: &Block, indent: &str) -> fmt::Result {
+        let inner = format!("{indent}  ");
+        for step in &block.steps {
+            match &step.action {
+                Action::Server(_) => {}
+                Action::Stage(number) => self.write_stage(f, *number, indent)?,
+                Action::Loop { condition, body, .. } => {
+                    writeln!(f, "{indent}loop:")?;
+                    self.write_block(f, condition, &inner)?;
+                    self.write_block(f, body, &inner)?;
+                }
+                Action::Branch(blocks) => {
+                    for (index, block) in blocks.iter().enumerate() {
+                        writeln!(f, "{indent}branch {index}:")?;
+                        self.write_block(f, block, &inner)?;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn write_stage(&self, f: &mut Formatter<'_>, number: usize, indent: &str) -> fmt::Result {
+        let stage = &self.stages[number];
+        let (down, up) = (self.bytes_down(stage), self.bytes_up(stage));
+        writeln!(f, "{indent}stage {number}: each client receives {down} bytes and sends {up}")?;
+        for array in self[stage.prepare].result_types().skip(stage.broadcast).take(stage.rows) {
+            writeln!(f, "{indent}  {array} is handed out by row, which costs server memory per client")?;
+        }
+        for Aggregation { kind, location, bytes, noise } in &stage.aggregations {
+            let privacy = match noise.map(|noise| noise.noise_multiplier) {
+                None => "without noise".to_owned(),
+                Some(None) => "with noise of a multiplier given at run time".to_owned(),
+                Some(Some(multiplier)) => format!("with noise multiplier {multiplier}"),
+            };
+            writeln!(f, "{indent}  fed.{kind} at {location}: {bytes} bytes released {privacy}")?;
+        }
+        if stage.client_results > 0 {
+            writeln!(f, "{indent}  each client's own results are released without noise")?;
+        }
+        Ok(())
+    }
+}
+
+fn bytes<'t>(types: impl IntoIterator<Item = &'t TensorType>) -> usize {
+    types.into_iter().map(TensorType::bytes).sum()
+}
