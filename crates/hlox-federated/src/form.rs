@@ -18,6 +18,8 @@ use crate::{Kind, Noise, Placement};
 pub struct Form {
     pub parameters: Vec<Port>,
     pub results: Vec<Port>,
+    /// The only number of clients that it is right for, if there is such a limit.
+    pub cohort: Option<usize>,
     /// The slot of each server parameter.
     pub inputs: Vec<Slot>,
     /// Its results are the server's. The clients' come from its last stage.
@@ -151,15 +153,17 @@ impl Form {
         ports.iter().filter(move |port| port.placement == placement)
     }
 
-    /// Whether two forms run the same code in the same order. If they come from one program at two sizes of
-    /// cohort, it does not depend on the size.
-    pub fn computes_as(&self, other: &Self) -> bool {
+    /// Lifts the limit on the cohort if `other`, which comes from the same program at another size, runs
+    /// the same code in the same order.
+    pub fn generalize(&mut self, other: &Self) {
         let bare = |form: &Self| {
-            let stages =
-                form.stages.iter().map(|stage| Stage { aggregations: Vec::new(), ..stage.clone() }).collect();
-            Self { stages, functions: form.functions.iter().map(anonymous).collect(), ..form.clone() }
+            let stages = form.stages.iter().map(|stage| Stage { aggregations: Vec::new(), ..stage.clone() });
+            let functions = form.functions.iter().map(anonymous).collect();
+            Self { cohort: None, stages: stages.collect(), functions, ..form.clone() }
         };
-        bare(self) == bare(other)
+        if self.cohort != other.cohort && bare(self) == bare(other) {
+            self.cohort = None;
+        }
     }
 }
 

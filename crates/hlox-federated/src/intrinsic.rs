@@ -47,8 +47,8 @@ impl Kind {
         matches!(self, Self::Sum | Self::Aggregate)
     }
 
-    /// An empty list stands for every kind.
-    pub(crate) fn is_among(self, kinds: &[Self]) -> bool {
+    /// Whether it is one of `kinds`, where an empty list stands for every kind.
+    pub fn is_among(self, kinds: &[Self]) -> bool {
         kinds.is_empty() || kinds.contains(&self)
     }
 }

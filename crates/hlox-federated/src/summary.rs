@@ -8,6 +8,10 @@ use crate::{Action, Aggregation, Block, Form, Placement, Port, Stage};
 
 impl Display for Form {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.cohort {
+            Some(clients) => writeln!(f, "runs on exactly {clients} clients")?,
+            None => writeln!(f, "runs on any number of clients")?,
+        }
         for (heading, ports) in [("parameter", &self.parameters), ("result", &self.results)] {
             for Port { name, placement, ty } in ports {
                 let place = if *placement == Placement::Server { "on the server" } else { "on each client" };

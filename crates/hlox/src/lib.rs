@@ -27,6 +27,7 @@ mod cost;
 mod element;
 mod error;
 mod executable;
+pub mod fed;
 mod files;
 mod graph;
 mod inputs;

@@ -45,6 +45,7 @@ pub fn map_reduce(function: &Function, parameters: &[Placement], max_stages: Opt
     Ok(Form {
         parameters: ports("arg", &placed.parameters),
         results: ports("result", &placed.results),
+        cohort: placed.clients(),
         inputs,
         main,
         stages: stager.stages,

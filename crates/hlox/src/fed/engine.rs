@@ -1,0 +1,170 @@
+//! Runs a stage's blocks, here or elsewhere, and hands them to the collector in order.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+
+use super::block::{Folded, Job};
+use super::collector::{Collector, POLL_INTERVAL};
+use super::{Clients, Error, Result};
+
+/// How many blocks for each worker may be running or waiting for their merge.
+const BLOCKS_PER_WORKER: usize = 2;
+
+/// Somewhere to run blocks of clients. A block has no state, so it can be run again if its worker dies.
+pub trait Remote {
+    /// The most blocks that may be submitted but not collected.
+    fn window(&self) -> usize;
+
+    /// Begins a stage. Every block until the next call needs `job`.
+    fn begin(&mut self, job: &[u8]) -> Result<()>;
+
+    /// Has a worker call [`Plan::run_block`](super::Plan::run_block) for the clients at `positions`.
+    fn submit(&mut self, positions: &[usize]) -> Result<()>;
+
+    /// Waits for what that call gives, for the oldest block that has not been collected.
+    fn collect(&mut self) -> Result<Vec<u8>>;
+}
+
+pub(super) fn run_remotely(
+    remote: &mut dyn Remote,
+    job: &Job,
+    blocks: &[&[usize]],
+    collector: &mut Collector,
+) -> Result<()> {
+    remote.begin(&job.to_bytes())?;
+    let mut waiting = blocks.iter();
+    waiting.by_ref().take(remote.window().max(1)).try_for_each(|block| remote.submit(block))?;
+    for block in blocks {
+        let folded = Folded::from_bytes(job, block.len(), &remote.collect()?)?;
+        waiting.next().map_or(Ok(()), |next| remote.submit(next))?;
+        collector.take(block, folded)?;
+    }
+    Ok(())
+}
+
+/// Runs the blocks on up to `workers` of the pool's threads. The calling thread is one, and also merges.
+pub(super) fn run_locally(
+    workers: usize,
+    job: &Job,
+    clients: &dyn Clients,
+    blocks: &[&[usize]],
+    collector: &mut Collector,
+) -> Result<()> {
+    job.plan.library.step(job.stage())?;
+    let workers = if workers == 0 { hlox_runtime::threads() } else { workers.min(hlox_runtime::threads()) };
+    let team = Team {
+        job,
+        clients,
+        blocks,
+        window: BLOCKS_PER_WORKER * workers,
+        queue: Mutex::default(),
+        changed: Condvar::new(),
+        has_stopped: AtomicBool::new(false),
+    };
+    let leader = Mutex::new((collector, Ok(())));
+    let lead = || {
+        let (collector, outcome) = &mut *locked(&leader);
+        if !team.has_stopped.load(Relaxed) {
+            *outcome = crate::Error::catch_panic(|| team.lead(collector));
+            team.stop();
+        }
+    };
+    // Two tasks take the pool, so that each client's kernels stay on one core. A lone block has all cores.
+    hlox_runtime::parallel_for(workers.max(2).min(blocks.len()), &|_, thread| match thread {
+        0 => lead(),
+        _ if thread < workers => team.help(),
+        _ => {}
+    });
+    // Other threads may have taken every task.
+    lead();
+    leader.into_inner().unwrap_or_else(PoisonError::into_inner).1
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+struct Team<'t> {
+    job: &'t Job<'t>,
+    clients: &'t dyn Clients,
+    blocks: &'t [&'t [usize]],
+    window: usize,
+    queue: Mutex<Queue>,
+    changed: Condvar,
+    has_stopped: AtomicBool,
+}
+
+#[derive(Default)]
+struct Queue {
+    /// How many blocks have been taken by a thread, and how many by the collector.
+    claimed: usize,
+    collected: usize,
+    /// Those between that are finished. An error waits its turn too, so the first in order is reported.
+    finished: BTreeMap<usize, Result<Folded>>,
+}
+
+impl Team<'_> {
+    fn lead(&self, collector: &mut Collector) -> Result<()> {
+        loop {
+            let mut queue = locked(&self.queue);
+            let oldest = queue.collected;
+            if oldest == self.blocks.len() {
+                return Ok(());
+            } else if let Some(folded) = queue.finished.remove(&oldest) {
+                queue.collected += 1;
+                drop(queue);
+                self.changed.notify_all();
+                collector.take(self.blocks[oldest], folded?)?;
+            } else if let Some(number) = self.claim(&mut queue) {
+                drop(queue);
+                match self.fold(number, &mut || collector.observer.poll()) {
+                    Err(error @ Error::Stopped(_)) => return Err(error),
+                    folded => self.finish(number, folded),
+                }
+            } else {
+                drop(self.changed.wait_timeout(queue, POLL_INTERVAL));
+                collector.observer.poll()?;
+            }
+        }
+    }
+
+    fn help(&self) {
+        let mut queue = locked(&self.queue);
+        while queue.claimed < self.blocks.len() && !self.has_stopped.load(Relaxed) {
+            let Some(number) = self.claim(&mut queue) else {
+                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                continue;
+            };
+            drop(queue);
+            let stopped = || Error::Stopped("the run was stopped".into());
+            let mut proceed = || if self.has_stopped.load(Relaxed) { Err(stopped()) } else { Ok(()) };
+            self.finish(number, self.fold(number, &mut proceed));
+            queue = locked(&self.queue);
+        }
+    }
+
+    fn claim(&self, queue: &mut Queue) -> Option<usize> {
+        let number = Some(queue.claimed)
+            .filter(|&next| next < self.blocks.len().min(queue.collected + self.window))?;
+        queue.claimed += 1;
+        Some(number)
+    }
+
+    fn fold(&self, number: usize, proceed: &mut dyn FnMut() -> Result<()>) -> Result<Folded> {
+        let block = self.blocks[number];
+        crate::Error::catch_panic(|| self.job.fold(self.clients, block, block, proceed))
+    }
+
+    fn finish(&self, number: usize, folded: Result<Folded>) {
+        locked(&self.queue).finished.insert(number, folded);
+        self.changed.notify_all();
+    }
+
+    fn stop(&self) {
+        // Under the lock, so that no helper is between its test and its wait.
+        let _queue = locked(&self.queue);
+        self.has_stopped.store(true, Relaxed);
+        self.changed.notify_all();
+    }
+}
