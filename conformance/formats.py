@@ -8,6 +8,7 @@ Exit status: 0 if all agree, and otherwise 1.
 
 import argparse
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -59,7 +60,10 @@ def differences(function: Callable[..., Any], arguments: Any, compare: Compare) 
     with jax.default_device("cpu"):
         lowered = jax.jit(flat, keep_unused=True).lower(*leaves)
         compiled: Any = lowered.compile()
-        exported = jax.export.export(jax.jit(flat), platforms=["cpu"])(*leaves)
+        # JAX will not promise that every custom call keeps its meaning.
+        targets = set(re.findall(r"custom_call @(\w+)", lowered.as_text()))
+        checks = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
+        exported = jax.export.export(jax.jit(flat), platforms=["cpu"], disabled_checks=checks)(*leaves)
     in_full = _hlo.HloPrintOptions()
     in_full.print_large_constants = True
     computation: Any = lowered.compiler_ir("hlo")
@@ -92,7 +96,10 @@ def sampled_harnesses(count: int, seed: int) -> Iterator[tuple[str, dict[str, st
     for harness in sorted(candidates, key=lambda harness: turns[harness.fullname])[:count]:
         arguments = harness.dyn_args_maker(np.random.RandomState(zlib.crc32(harness.fullname.encode())))
         try:
-            yield harness.fullname, differences(harness.dyn_fun, arguments, partial(harnesses.compare, harness))
+            yield (
+                harness.fullname,
+                differences(harness.dyn_fun, arguments, partial(harnesses.compare, harness)),
+            )
         except (TypeError, ValueError, NotImplementedError, jax.errors.JaxRuntimeError) as error:
             print(f"skipped, since JAX cannot write it: {harness.fullname}: {harnesses.summary(error)}")
 
@@ -115,7 +122,9 @@ def main() -> int:
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", True)
     total = failed = 0
-    for name, found in small_workloads() if options.workloads else sampled_harnesses(options.sample, options.seed):
+    for name, found in (
+        small_workloads() if options.workloads else sampled_harnesses(options.sample, options.seed)
+    ):
         total, failed = total + 1, failed + bool(found)
         for form, difference in found.items():
             print(f"FAIL {name} as {form}: {difference}", flush=True)

@@ -18,10 +18,14 @@ FLAG_PAIRS = [(False, False), (False, True), (True, False), (True, True)]
 
 
 @pytest.mark.parametrize("suffix", [".hlo", ".opt.hlo"])
-@pytest.mark.parametrize("name", ["attention", "conv_pool", "scatter_gather", "sort_argmax", "while_conditional"])
+@pytest.mark.parametrize(
+    "name", ["attention", "conv_pool", "scatter_gather", "sort_argmax", "while_conditional"]
+)
 def test_a_sample_gives_its_expected_outputs(name, suffix):
     with np.load(SAMPLES / f"{name}.npz") as arrays:
-        inputs, want = ([arrays[key] for key in sorted(arrays) if key.startswith(side)] for side in ("in", "out"))
+        inputs, want = (
+            [arrays[key] for key in sorted(arrays) if key.startswith(side)] for side in ("in", "out")
+        )
     got = formats.run_file((SAMPLES / (name + suffix)).read_bytes(), inputs, want)
     for result, expected in zip(got, want, strict=True):
         np.testing.assert_allclose(result, expected, rtol=0, atol=1e-5)
@@ -38,7 +42,10 @@ def factorisations(a):
         [s, u * s[..., None, :] @ vh, jnp.linalg.svdvals(a), w, v * w[..., None, :] @ v.conj().mT],
         [vectors * values[..., None, :] @ jnp.linalg.inv(vectors), z @ t @ z.conj().mT],
         [lax.linalg.hessenberg(a), lax.linalg.tridiagonal(hermitian)[1], jsp.linalg.qr(a, pivoting=True)[2]],
-        [lax.linalg.ormqr(packed.mT, factors, a, left=left, transpose=adjoint) for left, adjoint in FLAG_PAIRS],
+        [
+            lax.linalg.ormqr(packed.mT, factors, a, left=left, transpose=adjoint)
+            for left, adjoint in FLAG_PAIRS
+        ],
         lax.linalg.tridiagonal_solve(a[..., 0], a[..., 1].at[..., 0].set(0), a[..., 2], a[..., :2]),
     ]
 
@@ -55,7 +62,8 @@ def assorted(a):
 
 
 @pytest.mark.parametrize(
-    ("function", "dtype"), [(factorisations, np.float32), (factorisations, np.complex64), (assorted, np.float32)]
+    ("function", "dtype"),
+    [(factorisations, np.float32), (factorisations, np.complex64), (assorted, np.float32)],
 )
 def test_every_format_gives_what_xla_does(function, dtype):
     real, imaginary = np.random.default_rng(0).normal(size=(2, 2, 5, 5))
