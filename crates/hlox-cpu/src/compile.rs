@@ -2,9 +2,9 @@
 
 use std::cmp::Reverse;
 use std::fmt::Write;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use hlox_ir::{Module, Op, Resolver};
+use hlox_ir::{HostFunction, Module, Resolver};
 use hlox_kernel::Function;
 use hlox_lower::Unit;
 use hlox_native::Isa;
@@ -69,21 +69,19 @@ fn map_units<T: Send>(units: Vec<Unit>, map: impl Fn(Unit) -> T + Sync) -> Vec<T
     done.into_iter().map(|(_, mapped)| mapped).collect()
 }
 
-fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error> {
-    let HostCall { op, operands, results, location } = call;
+/// The code for a call: the resolver's, or else a built-in routine.
+pub fn host_function(call: &HostCall, resolver: Resolver) -> Option<Arc<dyn HostFunction>> {
+    let HostCall { op, operands, results, .. } = call;
     let built_in =
-        || hlox_routines::resolve(&op, &operands).or_else(|| trivial::resolve(&op, &operands, &results));
-    let Some(function) = resolver(&op, &operands).or_else(built_in) else {
-        let what = match &op {
-            Op::CustomCall(call) => format!("the custom call target `{}`", call.target),
-            op => format!(
-                "`{}` on {}",
-                op.name(),
-                operands.first().map_or("no operands".into(), ToString::to_string)
-            ),
-        };
-        return Err(Error::Unsupported { what, location });
+        || hlox_routines::resolve(op, operands).or_else(|| trivial::resolve(op, operands, results));
+    resolver(op, operands).or_else(built_in)
+}
+
+fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error> {
+    let Some(function) = host_function(&call, resolver) else {
+        return Err(Error::Unsupported { what: call.description(), location: call.location });
     };
+    let HostCall { operands, results, location, .. } = call;
     let [input_bytes, output_bytes] =
         [operands, results].map(|types| types.iter().map(|ty| ty.bytes()).collect());
     Ok(Host { function, input_bytes, output_bytes, location })

@@ -7,6 +7,6 @@ mod machine;
 mod profiler;
 mod trivial;
 
-pub use compile::{Stage, compile, emit, target_name};
+pub use compile::{Stage, compile, emit, host_function, target_name};
 pub use error::Error;
 pub use executable::Executable;

@@ -60,6 +60,17 @@ pub struct HostCall {
     pub location: Location,
 }
 
+impl HostCall {
+    /// Names the op in a message.
+    pub fn description(&self) -> String {
+        match (&self.op, self.operands.first()) {
+            (Op::CustomCall(call), _) => format!("the custom call target `{}`", call.target),
+            (op, Some(first)) => format!("`{}` on {first}", op.name()),
+            (op, None) => format!("`{}` on no operands", op.name()),
+        }
+    }
+}
+
 /// Where a buffer lies, as seen from one procedure.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Place {
