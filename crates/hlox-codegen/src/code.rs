@@ -47,6 +47,22 @@ pub struct Code {
     pub constants: Vec<Constant>,
 }
 
+impl Code {
+    /// A symbol as a listing shows it.
+    pub fn describe(&self, symbol: Symbol) -> String {
+        match symbol {
+            Symbol::Function(id) => id.to_string(),
+            Symbol::Constant(index) => describe_constant(&self.constants[index as usize]),
+        }
+    }
+}
+
+/// A constant as 32-bit words.
+pub fn describe_constant(bytes: &[u8]) -> String {
+    let word = |bytes: &[u8]| bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect::<String>();
+    bytes.chunks(4).map(word).collect::<Vec<_>>().join(" ")
+}
+
 impl Relocation {
     /// Fills the field of the function at `start` of an image that begins on a page.
     pub(crate) fn apply(&self, image: &mut [u8], start: usize, target: usize) {

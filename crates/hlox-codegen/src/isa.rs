@@ -1,5 +1,7 @@
 //! The instruction sets, and which one the processor runs.
 
+use hlox_kernel::Type;
+
 use crate::Error;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +70,11 @@ impl Isa {
             Isa::Avx2 => 32,
             Isa::Avx512 => 64,
         }
+    }
+
+    /// Whether a value of that type fits a register.
+    pub fn holds(self, ty: Type) -> bool {
+        usize::from(ty.lanes) * ty.kind.bits().max(32) as usize <= 8 * self.vector_bytes()
     }
 
     pub fn vector_registers(self) -> usize {

@@ -24,7 +24,7 @@ mod select;
 
 pub use allocate::{Registers, register_number};
 pub use arrange::{Arrangement, Site, Step};
-pub use code::{Code, Constant, Reference, Relocation, Symbol, patch_relative};
+pub use code::{Code, Constant, Reference, Relocation, Symbol, describe_constant, patch_relative};
 pub use error::Error;
 pub use frame::{FRAME_ALIGNMENT, FrameSize, PROBE_STEP};
 pub use isa::Isa;

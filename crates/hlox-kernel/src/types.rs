@@ -70,8 +70,6 @@ impl Kind {
 }
 
 /// A scalar, or a vector of 2, 4, 8 or 16 lanes that fits one of the target's registers.
-///
-/// Vectors of 2 lanes exist only where registers have 128 bits.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Type {
     pub kind: Kind,

@@ -93,7 +93,8 @@ impl Emitter<'_> {
         let mut accumulators = self.nest.reductions.iter().flat_map(|reduction| &reduction.initial);
         let is_data =
             accumulators.all(|&initial| hlox_math::register_kind(self.element(initial)) != Kind::Bool);
-        (batch.min(rows.walk.extent) >= 4 && rows.walk.cuts.is_empty() && is_data).then_some(batch)
+        let fills_vector = batch.min(rows.walk.extent) >= self.target.fewest_lanes();
+        (fills_vector && rows.walk.cuts.is_empty() && is_data).then_some(batch)
     }
 
     /// Leaves each row's vectors on the stack, and combines those of a batch as a transposition

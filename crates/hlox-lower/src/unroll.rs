@@ -15,7 +15,8 @@ pub(crate) fn step(kernel: &Kernel, axis: usize, target: &Target) -> Span {
     let extent = nest.extents[axis];
     let tile = kernel.tile_size(axis);
     let divides_tile = |points: usize| tile.is_none_or(|size| size % points == 0);
-    let mut lanes = nest.lanes(target.vector_bytes).min(extent.next_power_of_two().max(4));
+    let mut lanes =
+        nest.lanes(target.vector_bytes).min(extent.next_power_of_two().max(target.fewest_lanes()));
     // A step of whole periods keeps the lanes' indices constant.
     if let Some(period) = nest.period(axis, lanes).filter(|&period| period > lanes && divides_tile(period)) {
         return Span { lanes, active: extent.min(period) };
@@ -23,7 +24,7 @@ pub(crate) fn step(kernel: &Kernel, axis: usize, target: &Target) -> Span {
     while !divides_tile(lanes) {
         lanes /= 2;
     }
-    if lanes < 4 {
+    if lanes < target.fewest_lanes() {
         return Span::SCALAR;
     }
     let (vectors, cost) = (extent.div_ceil(lanes), nest.cost());
@@ -46,7 +47,8 @@ fn wanted_parts(nest: &Nest, axis: usize, work: usize, target: &Target) -> usize
     let cost = nest.cost();
     let wanted = match accumulators {
         0 if work < MIN_UNROLLED_WORK => 1,
-        0 if cost < 16 => 2,
+        0 if cost < 16 && !target.has_short_vectors() => 2,
+        1.. if target.has_short_vectors() && cost <= 8 && work >= MIN_UNROLLED_WORK => 8,
         // Columns are summed in stripes, and wider ones use the memory system better.
         1.. if !nest.is_serial(axis) && cost <= 4 && work >= MIN_UNROLLED_WORK => 8,
         1.. if work < MIN_UNROLLED_WORK && cost > 16 => 1,

@@ -9,11 +9,14 @@ use hlox_kernel::Function;
 pub fn compile(function: &Function, isa: Isa) -> Result<Code, Error> {
     match isa {
         Isa::Avx2 | Isa::Avx512 => hlox_x86::compile(function, isa),
-        Isa::Neon => Err(Error::Internal("there is no generator for neon".into())),
+        Isa::Neon => hlox_arm::compile(function),
     }
 }
 
 /// One instruction a line, after its offset. A comment names any symbol.
 pub fn disassemble(code: &Code) -> String {
-    hlox_x86::disassemble(code)
+    match code.isa {
+        Isa::Avx2 | Isa::Avx512 => hlox_x86::disassemble(code),
+        Isa::Neon => hlox_arm::disassemble(code),
+    }
 }

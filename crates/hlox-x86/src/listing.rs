@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use hlox_codegen::{Code, Symbol};
+use hlox_codegen::Code;
 use iced_x86::{Decoder, DecoderOptions, Formatter, IntelFormatter};
 
 /// One instruction a line, after its offset, in Intel syntax. A comment names any symbol.
@@ -22,20 +22,9 @@ pub fn disassemble(code: &Code) -> String {
         let _ = write!(text, "{:5x}: ", instruction.ip());
         formatter.format(&instruction, &mut text);
         if let Some(next) = relocations.next_if(|next| u64::from(next.field) < instruction.next_ip()) {
-            let _ = write!(text, "  ; {}", describe(code, next.symbol));
+            let _ = write!(text, "  ; {}", code.describe(next.symbol));
         }
         text.push('\n');
     }
     text
-}
-
-/// A constant is shown as 32-bit words.
-fn describe(code: &Code, symbol: Symbol) -> String {
-    let word = |bytes: &[u8]| bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect::<String>();
-    match symbol {
-        Symbol::Function(id) => id.to_string(),
-        Symbol::Constant(index) => {
-            code.constants[index as usize].chunks(4).map(word).collect::<Vec<_>>().join(" ")
-        }
-    }
 }

@@ -79,6 +79,23 @@ impl Legalizer {
         self.builder.load(inst.ty, scratch, RESULT)
     }
 
+    /// Stores a table of constants that no register holds. Any other such store is left to be refused.
+    pub(super) fn store_in_parts(&mut self, inst: &Inst, access: Access, offset: i32) -> Value {
+        let (address, kind) = (inst.args[0], inst.ty.kind);
+        let lanes: Option<Vec<_>> =
+            (0..inst.ty.lanes).map(|lane| self.constant_lane(inst.args[1], lane)).collect();
+        let Some(lanes) = lanes.filter(|_| access == Access::Full && inst.mask().is_none()) else {
+            return self.builder.inst(inst.op.clone(), &inst.args, inst.ty);
+        };
+        let bytes = self.isa.vector_bytes();
+        for (part, offset) in lanes.chunks(bytes / access.bytes(kind)).zip((offset..).step_by(bytes)) {
+            let vector = self.builder.lanes(kind, part.iter().copied());
+            self.builder.store(vector, address, offset);
+        }
+        // A store's value is never used, so any will do.
+        address
+    }
+
     /// Expands a load, store, gather or scatter. A disabled lane accesses the stack slot instead.
     pub(super) fn access_each_lane(&mut self, inst: &Inst, access: Access, offset: i32) -> Value {
         let scratch = self.scratch();

@@ -83,6 +83,9 @@ impl Legalizer {
             return self.builder.inst(inst.op, &inst.args, inst.ty);
         }
         match inst.op {
+            Op::Store { access, offset } if !self.isa.holds(inst.ty) => {
+                self.store_in_parts(&inst, access, offset)
+            }
             Op::Load { access, offset }
             | Op::Store { access, offset }
             | Op::Gather { access, offset }

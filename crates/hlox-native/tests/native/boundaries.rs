@@ -101,9 +101,10 @@ fn large_frames_are_probed() {
         for bytes in [16, 4000, 4096, 500_000] {
             check(&[with_local(bytes)], isa, &mut [3; 8], "frame");
         }
+    }
+    for (isa, probe) in [(Isa::Avx2, "test [rsp]"), (Isa::Neon, "str xzr, [sp]")] {
         let probes = |bytes| {
-            hlox_native::disassemble(&hlox_native::compile(&with_local(bytes), isa).unwrap())
-                .contains("test [rsp]")
+            hlox_native::disassemble(&hlox_native::compile(&with_local(bytes), isa).unwrap()).contains(probe)
         };
         assert!(probes(4096) && !probes(1024));
     }

@@ -17,8 +17,10 @@ pub type Case = (Op, Type, Kind);
 
 pub fn types(isa: Isa) -> Vec<Type> {
     let kinds = NUMBERS.into_iter().chain([Kind::Bool]);
-    let all = kinds.flat_map(|kind| [1, 4, 8, 16].map(|lanes| Type { kind, lanes }));
-    all.filter(|ty| usize::from(ty.lanes) * ty.kind.bits().max(32) as usize <= 8 * isa.vector_bytes())
+    let lanes: &[u8] = if isa == Isa::Neon { &[1, 2, 4] } else { &[1, 4, 8, 16] };
+    kinds
+        .flat_map(|kind| lanes.iter().map(move |&lanes| Type { kind, lanes }))
+        .filter(|&ty| isa.holds(ty))
         .collect()
 }
 

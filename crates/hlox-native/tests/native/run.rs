@@ -5,13 +5,9 @@
 use hlox_kernel::{Function, FunctionId, Interpreter};
 use hlox_native::{Image, Isa};
 
+/// Those that this processor can run.
 pub fn isas() -> impl Iterator<Item = Isa> {
-    [Isa::Avx2, Isa::Avx512].into_iter().filter(|isa| {
-        if !isa.is_available() {
-            eprintln!("skipped: this processor lacks {}", isa.name());
-        }
-        isa.is_available()
-    })
+    Isa::ALL.into_iter().filter(|isa| isa.is_available())
 }
 
 pub fn image(functions: &[Function], isa: Isa) -> Image {
@@ -50,7 +46,8 @@ pub fn check(functions: &[Function], isa: Isa, memory: &mut [u8], label: &str) {
 
 /// Gives `test` a page that lies between two inaccessible ones.
 pub fn with_guarded_page(test: impl FnOnce(&mut [u8])) {
-    const PAGE: usize = 4096;
+    /// A multiple of every page size in use.
+    const PAGE: usize = 1 << 16;
     let mut pages = memmap2::MmapMut::map_anon(3 * PAGE).unwrap();
     let start = pages.as_mut_ptr();
     // SAFETY: all three pages belong to the mapping, and only the middle one is borrowed.
