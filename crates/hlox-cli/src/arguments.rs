@@ -2,35 +2,47 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, ValueEnum};
-use hlox::{Compiler, Input, Module, OPTIONS, Tensor};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
+use hlox::{Compiler, Input, OPTIONS, Tensor};
 
-use crate::inputs::Program;
+use crate::inputs::{Program, Source};
 
 #[derive(Parser)]
 #[command(name = "hlox", bin_name = "hlox", version, about = "A tensor compiler for StableHLO programs")]
 #[command(after_help = "Examples:
-  hlox run model.mlir --input x.npy w.npy --output out.npz
+  hlox run model.mlir --input weights.safetensors x.npy --output out.npz
+  hlox compile model.mlir --output model.hlox
+  hlox bench model.hlox
   hlox check tests/
-  hlox opt model.mlir --passes cse,dce --stats
-  hlox compile model.mlir --emit asm
 
-A program is StableHLO text or MLIR bytecode. `-` stands for standard input or output.")]
+A program is StableHLO text or bytecode, a serialised jax.export, HLO text or a saved executable.
+`-` stands for standard input or output.")]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
 }
 
+impl Arguments {
+    pub fn completions(shell: Shell) -> String {
+        let mut script = Vec::new();
+        clap_complete::generate(shell, &mut Self::command(), "hlox", &mut script);
+        String::from_utf8_lossy(&script).into()
+    }
+}
+
 #[derive(Subcommand)]
 pub enum Command {
-    /// Run a program on NumPy arrays
+    /// Run a program on arrays from files
     #[command(after_help = "Examples:
   hlox run model.mlir --input x.npy w.npy --output out.npz
+  hlox run model.hlox --input weights.safetensors tokens=prompt.npy
   hlox run model.mlirbc --input arguments.npz --interpret")]
     Run(Run),
-    /// Time the compilation of a program, and its runs
-    #[command(after_help = "Example:
-  hlox bench model.mlir --input arguments.npz")]
+    /// Measure a program's compile time, run time and memory, on given or random inputs
+    #[command(after_help = "Examples:
+  hlox bench model.mlir
+  hlox bench model.hlox --input arguments.npz --json")]
     Bench(Bench),
     /// Run self-checking StableHLO files, and name the cases that fail
     #[command(after_help = "Examples:
@@ -43,11 +55,18 @@ pub enum Command {
   hlox opt model.mlir --passes cse,dedupe --stats
   hlox opt --list-passes")]
     Opt(Opt),
-    /// Print a stage of a program's compilation
+    /// Save a program as an executable, or print a stage of its compilation
     #[command(after_help = "Examples:
+  hlox compile model.mlir --output model.hlox
+  hlox compile model.exported --size batch=8 --output model.hlox
   hlox compile model.mlir --emit kernel
   hlox compile model.mlir --emit graph --set shuffle-inputs=always")]
     Compile(Compile),
+    /// Print a script that completes hlox's commands in a shell
+    #[command(after_help = "Examples:
+  source <(hlox completions bash)
+  hlox completions fish > ~/.config/fish/completions/hlox.fish")]
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -68,6 +87,9 @@ pub struct Bench {
     /// How long to keep running it
     #[arg(long, value_name = "N", default_value_t = 500)]
     pub milliseconds: u64,
+    /// Print the figures as JSON, in seconds and bytes
+    #[arg(long)]
+    pub json: bool,
     #[command(flatten)]
     pub settings: Settings,
 }
@@ -107,11 +129,14 @@ pub struct Opt {
 
 #[derive(Args)]
 pub struct Compile {
-    /// The program
-    pub file: PathBuf,
-    /// The stage to print
-    #[arg(long, value_name = "STAGE", default_value = "asm")]
-    pub emit: Stage,
+    #[command(flatten)]
+    pub program: Program,
+    /// Save the executable in this file, or with --emit the text
+    #[arg(short, long, value_name = "MODEL.hlox")]
+    pub output: Option<PathBuf>,
+    /// The stage to print [default without --output: asm]
+    #[arg(long, value_name = "STAGE")]
+    pub emit: Option<Stage>,
     /// Print what the passes and the back end did on standard error
     #[arg(long)]
     pub stats: bool,
@@ -143,8 +168,10 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// A compiler whose programs' checks and probes take effect.
     pub fn compiler(&self) -> Result<Compiler, hlox::Error> {
-        let mut compiler = Compiler::new();
+        let (mut compiler, checks) = (Compiler::new(), hlox_interp::checks::Checks::new());
+        compiler.host_functions(move |op, operands| checks.resolve(op, operands));
         for (name, value) in &self.set {
             compiler.set(name, value)?;
         }
@@ -177,14 +204,12 @@ pub struct Engine {
 }
 
 impl Engine {
-    /// Runs `module`, whose checks and probes take effect.
-    pub fn run(&self, module: &Module, inputs: &[impl Input]) -> Result<Vec<Tensor>, hlox::Error> {
-        let (mut compiler, checks) = (self.settings.compiler()?, hlox_interp::checks::Checks::new());
-        compiler.host_functions(move |op, operands| checks.resolve(op, operands));
+    pub fn run(&self, source: &Source, inputs: &[impl Input]) -> Result<Vec<Tensor>, hlox::Error> {
+        let compiler = self.settings.compiler()?;
         if self.interpret {
-            compiler.interpret(module, inputs)
+            compiler.interpret(&source.module()?, inputs)
         } else {
-            compiler.compile(module)?.run(inputs)
+            source.executable(&compiler)?.run(inputs)
         }
     }
 }

@@ -1,44 +1,94 @@
-//! `hlox bench`: the time to compile a program and to run it.
+//! `hlox bench`: the time and memory that a program takes.
 
+use std::fmt::Write;
+use std::fs;
 use std::time::{Duration, Instant};
 
-use hlox::{Executable, Input, Inputs, Tensor};
+use hlox::{Executable, Input, Inputs, Tensor, TensorType};
+use serde_json::json;
 
 use crate::arguments::Bench;
 use crate::failure::Failure;
-use crate::files;
+use crate::inputs::{Opened, fill_randomly};
+use crate::{files, progress};
 
-const MIN_CALLS: usize = 5;
+const MIN_SAMPLES: usize = 5;
+/// Quicker calls are timed in batches, since reading the clock takes as long as the quickest.
+const SHORTEST_SAMPLE: Duration = Duration::from_micros(10);
+
+struct Runs {
+    first: Duration,
+    /// The seconds of one call in each batch, ascending.
+    samples: Vec<f64>,
+    calls: usize,
+}
 
 pub fn bench(arguments: &Bench) -> Result<(), Failure> {
-    let (module, inputs) = arguments.program.read()?;
     let compiler = arguments.settings.compiler()?;
+    let Opened { source, mut inputs, time: read } = arguments.program.open()?;
+    let random = fill_randomly(&mut inputs)?;
     let start = Instant::now();
-    let executable = compiler.compile(&module)?;
+    let executable = source.executable(&compiler)?;
     let compile = start.elapsed();
-    let mut times = time_calls(&executable, &inputs, Duration::from_millis(arguments.milliseconds))?;
-    times.sort_unstable();
-    let (median, least, calls) = (times[times.len() / 2], times[0], times.len());
-    let memory = executable.scratch_bytes();
-    files::print(format_args!(
-        "compile {compile:.3?}, run {median:.3?} (median of {calls}, least {least:.3?}), working memory {memory} bytes\n"
-    ))
+    let Runs { first, samples, calls } =
+        time_calls(&executable, &inputs, Duration::from_millis(arguments.milliseconds))?;
+
+    let (median, least) = (samples[samples.len() / 2], samples[0]);
+    let (signature, working, peak) =
+        (executable.signature(), executable.scratch_bytes(), peak_resident_bytes());
+    let [argument_bytes, result_bytes] = [signature.parameters(), signature.results()]
+        .map(|types| types.iter().map(TensorType::bytes).sum::<usize>());
+    if arguments.json {
+        let figures = json!({
+            "read_s": read.as_secs_f64(), "compile_s": compile.as_secs_f64(), "restored": executable.is_restored(),
+            "first_call_s": first.as_secs_f64(), "run_s": median, "run_min_s": least, "calls": calls,
+            "argument_bytes": argument_bytes, "result_bytes": result_bytes, "working_bytes": working,
+            "peak_resident_bytes": peak, "random_inputs": random, "threads": hlox_runtime::threads(),
+        });
+        return files::print(format_args!("{figures:#}\n"));
+    }
+    let [median, least] = [median, least].map(Duration::from_secs_f64);
+    let mut text = format!(
+        "compile {compile:.3?}, run {median:.3?} (median of {calls}, least {least:.3?}), working memory {working} bytes\n\
+         read {read:.3?}, first call {first:.3?}, arguments {argument_bytes} bytes, results {result_bytes} bytes"
+    );
+    _ = peak.map(|peak| write!(text, ", process peak {peak} bytes"));
+    if executable.is_restored() {
+        text += "\nthe machine code came from the file";
+    }
+    if random > 0 {
+        _ = write!(text, "\n{random} of {} inputs are random", inputs.len());
+    }
+    files::print(format_args!("{text}\n"))
 }
 
 /// A donated result is the next call's argument, as in a training loop.
-fn time_calls(
-    executable: &Executable,
-    inputs: &Inputs,
-    duration: Duration,
-) -> Result<Vec<Duration>, Failure> {
+fn time_calls(executable: &Executable, inputs: &Inputs, duration: Duration) -> Result<Runs, Failure> {
+    let bar = progress::bar(duration.as_millis() as usize, false);
+    let start = Instant::now();
     let mut results = executable.run(inputs)?;
+    let mut runs = Runs { first: start.elapsed(), samples: Vec::new(), calls: 0 };
     let inputs: Vec<_> = inputs.iter().filter_map(Input::tensor).map(|input| input.bytes()).collect();
     let mut outputs: Vec<_> = results.iter_mut().map(Tensor::bytes_mut).collect();
-    let (start, mut times) = (Instant::now(), Vec::new());
-    while times.len() < MIN_CALLS || start.elapsed() < duration {
-        let call = Instant::now();
-        executable.run_into(&inputs, &mut outputs)?;
-        times.push(call.elapsed());
+    let (start, mut batch) = (Instant::now(), 1);
+    while runs.samples.len() < MIN_SAMPLES || start.elapsed() < duration {
+        let sample = Instant::now();
+        (0..batch).try_for_each(|_| executable.run_into(&inputs, &mut outputs))?;
+        let time = sample.elapsed();
+        if time < SHORTEST_SAMPLE {
+            batch *= 2;
+            continue;
+        }
+        runs.samples.push(time.as_secs_f64() / batch as f64);
+        runs.calls += batch;
+        bar.set_position(start.elapsed().as_millis() as u64);
     }
-    Ok(times)
+    runs.samples.sort_by(f64::total_cmp);
+    Ok(runs)
+}
+
+fn peak_resident_bytes() -> Option<usize> {
+    let status = fs::read_to_string("/proc/self/status").ok()?;
+    let kibibytes: usize = status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse().ok()?;
+    Some(kibibytes << 10)
 }

@@ -8,10 +8,12 @@ use std::sync::mpsc::{self, Receiver};
 use std::{fs, thread};
 
 use hlox::Module;
+use indicatif::ProgressBar;
 
 use crate::arguments::Check;
 use crate::failure::{At, Failure};
-use crate::files;
+use crate::inputs::Source;
+use crate::{files, progress};
 
 const STACK_BYTES: usize = 64 << 20;
 
@@ -43,7 +45,7 @@ pub fn check(arguments: &Check) -> Result<(), Failure> {
                 .at("cannot start a thread")?;
         }
         drop(sender);
-        report(receiver)
+        report(receiver, &progress::bar(paths.len(), arguments.verbose))
     })
 }
 
@@ -86,7 +88,7 @@ fn check_file(path: &Path, arguments: &Check) -> Outcomes {
         if arguments.verbose {
             _ = writeln!(io::stderr(), "running {place}");
         }
-        let run = || arguments.engine.run(&module?, &[] as &[hlox::Tensor]);
+        let run = || arguments.engine.run(&Source::Module(module?), &[] as &[hlox::Tensor]);
         hlox::Error::catch_panic(run).map(drop).map_err(|error| format!("{place}: {error}"))
     };
     let outcomes: Outcomes = match str::from_utf8(&bytes) {
@@ -100,10 +102,11 @@ fn check_file(path: &Path, arguments: &Check) -> Outcomes {
     if outcomes.is_empty() { vec![Err(format!("{name}: holds no program"))] } else { outcomes }
 }
 
-fn report(finished: Receiver<(usize, Outcomes)>) -> Result<(), Failure> {
+fn report(finished: Receiver<(usize, Outcomes)>, bar: &ProgressBar) -> Result<(), Failure> {
     let (mut early, mut next, mut passed, mut total) = (BTreeMap::new(), 0, 0, 0);
     for (position, outcomes) in finished {
         early.insert(position, outcomes);
+        bar.inc(1);
         while let Some(outcomes) = early.remove(&next) {
             next += 1;
             total += outcomes.len();
@@ -111,12 +114,14 @@ fn report(finished: Receiver<(usize, Outcomes)>) -> Result<(), Failure> {
                 match outcome {
                     Ok(()) => passed += 1,
                     Err(reason) => {
-                        print_failure(&format!("FAIL {}\n", reason.trim_end().replace('\n', "\n    ")))?
+                        let reason = reason.trim_end().replace('\n', "\n    ");
+                        bar.suspend(|| print_failure(&format!("{} {reason}\n", progress::red("FAIL"))))?
                     }
                 }
             }
         }
     }
+    bar.finish_and_clear();
     let summary = format!("passed {passed} of {total}\n");
     if passed == total { files::print(summary) } else { print_failure(&summary).and(Err(Failure::Reported)) }
 }

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 use std::fmt::Display;
-use std::fs;
-use std::io::{self, BufWriter, ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Write};
 use std::path::Path;
 
 use hlox::Module;
+use hlox_runtime::SharedBytes;
 
 use crate::failure::{At, Failure};
 
@@ -19,16 +19,25 @@ pub fn name(path: &Path) -> Cow<'_, str> {
     if is_standard_stream(path) { "<stdin>".into() } else { path.to_string_lossy() }
 }
 
-pub fn read(path: &Path) -> io::Result<Vec<u8>> {
+pub fn read(path: &Path) -> io::Result<SharedBytes> {
     if !is_standard_stream(path) {
-        return fs::read(path);
+        return SharedBytes::of_file(path);
     }
     let mut bytes = Vec::new();
-    io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    io::stdin().read_to_end(&mut bytes).map(|_| SharedBytes::new(bytes))
 }
 
 pub fn read_module(path: &Path) -> Result<Module, Failure> {
-    Ok(Module::parse(read(path).at(name(path))?, &name(path))?)
+    let bytes = read(path).at(name(path))?;
+    Module::parse(&bytes, &name(path)).map_err(|error| Failure::in_source(error, &bytes))
+}
+
+/// Like [`write()`], for bytes that would garble a terminal.
+pub fn write_binary(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
+    if is_standard_stream(path) && io::stdout().is_terminal() {
+        return Err(Failure::Message("the output is binary, so send it to a file or a pipe".into()));
+    }
+    write(path, fill)
 }
 
 /// Writes to standard output.

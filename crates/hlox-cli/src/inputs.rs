@@ -3,37 +3,113 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use clap::Args;
 use hlox::ir::Scalar;
-use hlox::{Error, Inputs, Module, Signature, Tensor, TensorFile, TensorFormat, TensorType};
+use hlox::{
+    Compiler, Error, Executable, Inputs, Module, Saved, Signature, Template, Tensor, TensorFile,
+    TensorFormat, TensorType,
+};
 
 use crate::failure::{At, Failure};
 use crate::files;
 
 #[derive(Args)]
 pub struct Program {
-    /// The program
+    /// The program, or a saved executable
     pub file: PathBuf,
     /// Files of arguments: .npz and .safetensors match by name, and .npy files fill the rest in order.
     /// NAME=FILE says which argument a file is for
     #[arg(short, long, value_name = "[NAME=]FILE", num_args = 1..)]
     pub input: Vec<PathBuf>,
+    /// The value of a variable in symbolic shapes; without it, the inputs settle them
+    #[arg(long, value_name = "NAME=N", value_parser = name_and_size)]
+    pub size: Vec<(String, usize)>,
+}
+
+fn name_and_size(text: &str) -> Result<(String, usize), &'static str> {
+    text.split_once('=')
+        .and_then(|(name, size)| Some((name.into(), size.parse().ok()?)))
+        .ok_or("expected NAME=N")
+}
+
+/// What a program's file holds.
+pub enum Source {
+    Module(Module),
+    Saved(Saved),
+}
+
+impl Source {
+    pub fn module(&self) -> Result<Module, Error> {
+        match self {
+            Self::Module(module) => Ok(module.clone()),
+            Self::Saved(saved) => saved.module(),
+        }
+    }
+
+    pub fn executable(&self, compiler: &Compiler) -> Result<Executable, Error> {
+        match self {
+            Self::Module(module) => compiler.compile(module),
+            Self::Saved(saved) => compiler.restore(saved),
+        }
+    }
+
+    fn signature(&self) -> Signature {
+        match self {
+            Self::Module(module) => module.signature(),
+            Self::Saved(saved) => saved.signature(),
+        }
+    }
+}
+
+/// A program, and the arguments that the command line gives it, which may be too few.
+pub struct Opened {
+    pub source: Source,
+    pub inputs: Inputs<'static>,
+    /// What reading the program took.
+    pub time: Duration,
 }
 
 impl Program {
+    pub fn open(&self) -> Result<Opened, Failure> {
+        let (start, name) = (Instant::now(), files::name(&self.file));
+        let bytes = files::read(&self.file).at(&name)?;
+        let in_source = |error| Failure::in_source(error, &bytes);
+        let template = || Template::parse(bytes.clone(), &name);
+        let source = match &self.size[..] {
+            [] if Saved::recognises(&bytes) => Saved::from_bytes(bytes.clone(), &name).map(Source::Saved),
+            [] => Module::parse(&bytes, &name).map(Source::Module),
+            _ if Saved::recognises(&bytes) => return Err("a saved executable's sizes are settled").at(name),
+            sizes => template().and_then(|template| template.for_sizes(sizes)).map(Source::Module),
+        };
+        if matches!(&source, Err(Error::Import(error)) if error.needs_sizes() && self.size.is_empty() && !self.input.is_empty())
+        {
+            let template = template().map_err(in_source)?;
+            let inputs = add_files(template.inputs(), &self.input)?;
+            let start = Instant::now();
+            let source = Source::Module(template.for_inputs(&inputs).map_err(in_source)?);
+            return Ok(Opened { source, inputs, time: start.elapsed() });
+        }
+        let (source, time) = (source.map_err(in_source)?, start.elapsed());
+        Ok(Opened { inputs: read_inputs(&self.input, &source.signature())?, source, time })
+    }
+
     /// The module, and its arguments: random ones for the parameters that the files leave out.
+    #[allow(dead_code)]
     pub fn read(&self) -> Result<(Module, Inputs<'static>), Failure> {
-        let module = files::read_module(&self.file)?;
-        let mut inputs = read_inputs(&self.input, &module.signature())?;
+        let Opened { source, mut inputs, .. } = self.open()?;
         fill_randomly(&mut inputs)?;
-        Ok((module, inputs))
+        Ok((source.module()?, inputs))
     }
 }
 
 /// The arguments that `words` name, which may leave some parameters out.
 pub fn read_inputs(words: &[PathBuf], signature: &Signature) -> Result<Inputs<'static>, Failure> {
-    let mut inputs = Inputs::new(signature);
+    add_files(Inputs::new(signature), words)
+}
+
+fn add_files(mut inputs: Inputs<'static>, words: &[PathBuf]) -> Result<Inputs<'static>, Failure> {
     let mut in_order = Vec::new();
     for word in words {
         let (name, path) = split_name(word);

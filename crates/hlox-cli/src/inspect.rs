@@ -1,10 +1,10 @@
-//! `hlox opt` and `hlox compile`, which print a program on its way to machine code.
+//! `hlox opt`, which prints a program after its graph passes.
 
 use std::io::{self, Write};
 
 use hlox::{PASSES, PassStats};
 
-use crate::arguments::{Compile, Opt, Stage};
+use crate::arguments::Opt;
 use crate::failure::Failure;
 use crate::files::{print, read_module};
 
@@ -26,22 +26,6 @@ pub fn opt(arguments: &Opt) -> Result<(), Failure> {
     print(optimized)
 }
 
-pub fn compile(arguments: &Compile) -> Result<(), Failure> {
-    let compiler = arguments.settings.compiler()?;
-    let module = read_module(&arguments.file)?;
-    let stage = match arguments.emit {
-        Stage::Graph => hlox::Stage::Graph,
-        Stage::Plan => hlox::Stage::Plan,
-        Stage::Kernel => hlox::Stage::Kernel,
-        Stage::Asm => hlox::Stage::Assembly,
-    };
-    if arguments.stats {
-        let executable = compiler.compile(&module)?;
-        report(executable.pass_stats(), executable.backend_stats());
-    }
-    print(compiler.emit(&module, stage)?)
-}
-
 fn name_width() -> usize {
     PASSES.iter().map(|pass| pass.name.len()).max().unwrap_or(0)
 }
@@ -52,7 +36,7 @@ fn pass_list() -> String {
 }
 
 /// Statistics go to standard error, so that the output stays a program.
-fn report(passes: &[PassStats], counts: &[(&str, usize)]) {
+pub fn report(passes: &[PassStats], counts: &[(&str, usize)]) {
     let width = counts.iter().map(|(name, _)| name.len()).fold(name_width(), usize::max);
     let mut table = format!("{:width$}  {:>8}  {:>9}\n", "pass", "rewrites", "time (ms)");
     table.extend(passes.iter().map(|PassStats { name, rewrites, time }| {

@@ -3,14 +3,15 @@
 mod arguments;
 mod bench;
 mod check;
+mod compile;
 mod failure;
 mod files;
 mod inputs;
 mod inspect;
+mod progress;
 mod run;
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 
 use clap::Parser;
 
@@ -26,14 +27,7 @@ pub fn main(args: impl IntoIterator<Item = OsString>) -> u8 {
             return message.use_stderr().into();
         }
     };
-    match hlox::Error::catch_panic(|| execute(&command)) {
-        Ok(()) | Err(Failure::ClosedPipe) => 0,
-        Err(Failure::Reported) => 1,
-        Err(Failure::Message(message)) => {
-            _ = writeln!(io::stderr(), "error: {message}");
-            1
-        }
-    }
+    hlox::Error::catch_panic(|| execute(&command)).map_or_else(|failure| failure.report(), |()| 0)
 }
 
 fn execute(command: &Command) -> Result<(), Failure> {
@@ -42,6 +36,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Bench(arguments) => bench::bench(arguments),
         Command::Check(arguments) => check::check(arguments),
         Command::Opt(arguments) => inspect::opt(arguments),
-        Command::Compile(arguments) => inspect::compile(arguments),
+        Command::Compile(arguments) => compile::compile(arguments),
+        Command::Completions { shell } => files::print(Arguments::completions(*shell)),
     }
 }

@@ -6,15 +6,15 @@ use hlox::{ElementType, Error, Tensor, TensorFormat};
 
 use crate::arguments::Run;
 use crate::failure::Failure;
-use crate::{files, inputs};
+use crate::files;
+use crate::inputs::Opened;
 
 pub fn run(arguments: &Run) -> Result<(), Failure> {
-    let module = files::read_module(&arguments.program.file)?;
-    let inputs = inputs::read_inputs(&arguments.program.input, &module.signature())?;
+    let Opened { source, inputs, .. } = arguments.program.open()?;
     if let Some(parameter) = inputs.missing().next() {
         return Err(Error::MissingInput(parameter.clone().into()).into());
     }
-    write_results(arguments.output.as_deref(), &arguments.engine.run(&module, &inputs)?)
+    write_results(arguments.output.as_deref(), &arguments.engine.run(&source, &inputs)?)
 }
 
 /// Writes `out0`, `out1`, … in the format that the path's extension names, or else prints them.
@@ -32,5 +32,5 @@ pub fn write_results(path: Option<&Path>, results: &[Tensor]) -> Result<(), Fail
         Some("safetensors") => TensorFormat::Safetensors,
         _ => TensorFormat::Npz,
     };
-    files::write(path, |output| format.write(output, &named))
+    files::write_binary(path, |output| format.write(output, &named))
 }

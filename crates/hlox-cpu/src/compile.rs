@@ -31,7 +31,7 @@ pub fn target_name() -> Result<&'static str, Error> {
     Ok(Isa::detect()?.name())
 }
 
-fn target(isa: Isa) -> Target {
+pub(crate) fn target(isa: Isa) -> Target {
     Target {
         vector_bytes: isa.vector_bytes(),
         vector_registers: isa.vector_registers(),
@@ -77,14 +77,14 @@ pub fn host_function(call: &HostCall, resolver: Resolver) -> Option<Arc<dyn Host
     resolver(op, operands).or_else(built_in)
 }
 
-fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error> {
+pub(crate) fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error> {
     let Some(function) = host_function(&call, resolver) else {
         return Err(Error::Unsupported { what: call.description(), location: call.location });
     };
-    let HostCall { operands, results, location, .. } = call;
+    let HostCall { operands, results, .. } = &call;
     let [input_bytes, output_bytes] =
         [operands, results].map(|types| types.iter().map(|ty| ty.bytes()).collect());
-    Ok(Host { function, input_bytes, output_bytes, location })
+    Ok(Host { function, input_bytes, output_bytes, call })
 }
 
 /// Compiles a module that has been through the graph optimiser. `resolver` is asked first for the

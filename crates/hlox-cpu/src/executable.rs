@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use hlox_ir::{HostFunction, Location, Module, TensorType};
+use hlox_ir::{HostFunction, Module, TensorType};
+use hlox_plan::HostCall;
 
 use crate::Error;
 use crate::machine::Machine;
@@ -18,7 +19,7 @@ pub(crate) struct Host {
     pub function: Arc<dyn HostFunction>,
     pub input_bytes: Vec<usize>,
     pub output_bytes: Vec<usize>,
-    pub location: Location,
+    pub call: HostCall,
 }
 
 #[derive(Clone, Copy)]
@@ -46,15 +47,22 @@ pub(crate) struct Signature {
 
 impl Signature {
     pub fn of(module: &Module) -> Self {
-        let mut inputs: Vec<_> =
-            module.main.parameter_types().iter().map(|ty| Some(Extent::of(ty))).collect();
-        let mut outputs: Vec<_> = module.main.result_types().map(Extent::of).collect();
-        for &(parameter, result) in &module.donations {
+        Self::new(module.main.parameter_types(), module.main.result_types(), &module.donations)
+    }
+
+    pub fn new<'a>(
+        parameters: &[TensorType],
+        results: impl Iterator<Item = &'a TensorType>,
+        donations: &[(usize, usize)],
+    ) -> Self {
+        let mut inputs: Vec<_> = parameters.iter().map(|ty| Some(Extent::of(ty))).collect();
+        let mut outputs: Vec<_> = results.map(Extent::of).collect();
+        for &(parameter, result) in donations {
             let donated = inputs[parameter].take().filter(|own| own.bytes == outputs[result].bytes);
             let donated = donated.expect("a donated parameter fills one result");
             outputs[result].alignment = outputs[result].alignment.max(donated.alignment);
         }
-        Self { inputs, outputs, donations: module.donations.clone() }
+        Self { inputs, outputs, donations: donations.into() }
     }
 
     pub fn accepts(&self, inputs: &[&[u8]], outputs: &[&mut [u8]]) -> bool {

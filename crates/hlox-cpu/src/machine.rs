@@ -24,13 +24,13 @@ type Driver = unsafe extern "C" fn(context: &Context, table: *const usize, arena
 type Task = unsafe extern "C" fn(table: usize, begin: usize, end: usize, scratch: usize);
 
 pub(crate) struct Machine {
-    image: Image,
-    entry: FunctionId,
+    pub image: Image,
+    pub entry: FunctionId,
     constant_addresses: Vec<usize>,
-    _constants: Vec<SharedBytes>,
-    hosts: Vec<Host>,
-    arena_bytes: usize,
-    scratch_stride: usize,
+    pub constants: Vec<SharedBytes>,
+    pub hosts: Vec<Host>,
+    pub arena_bytes: usize,
+    pub scratch_stride: usize,
 }
 
 enum Failure {
@@ -71,7 +71,7 @@ impl Machine {
     ) -> Self {
         let constant_addresses = constants.iter().map(|constant| constant.as_ptr() as usize).collect();
         let scratch_stride = scratch_bytes.next_multiple_of(SCRATCH_ALIGNMENT);
-        Self { image, entry, constant_addresses, _constants: constants, hosts, arena_bytes, scratch_stride }
+        Self { image, entry, constant_addresses, constants, hosts, arena_bytes, scratch_stride }
     }
 
     pub fn working_bytes(&self) -> usize {
@@ -151,7 +151,7 @@ unsafe extern "C" fn map(
 }
 
 unsafe extern "C" fn host_call(context: &Context, number: usize, table: *const usize) -> usize {
-    let Host { function, input_bytes, output_bytes, location } = &context.machine.hosts[number];
+    let Host { function, input_bytes, output_bytes, call } = &context.machine.hosts[number];
     // SAFETY: the driver lists an address for each input and then for each output.
     let table = unsafe { slice::from_raw_parts(table, input_bytes.len() + output_bytes.len()) };
     let (inputs, outputs) = table.split_at(input_bytes.len());
@@ -164,10 +164,10 @@ unsafe extern "C" fn host_call(context: &Context, number: usize, table: *const u
     let write = |(&address, &bytes)| unsafe { slice::from_raw_parts_mut(pointer(address, bytes), bytes) };
     let (inputs, outputs) =
         (inputs.iter().zip(input_bytes).map(read), outputs.iter().zip(output_bytes).map(write));
-    let call = || with_list(inputs, |inputs| with_list(outputs, |outputs| function.call(inputs, outputs)));
-    let failure = match catch_unwind(AssertUnwindSafe(call)) {
+    let run = || with_list(inputs, |inputs| with_list(outputs, |outputs| function.call(inputs, outputs)));
+    let failure = match catch_unwind(AssertUnwindSafe(run)) {
         Ok(Ok(())) => return 0,
-        Ok(Err(message)) => Failure::Error(Error::HostCall { message, location: location.clone() }),
+        Ok(Err(message)) => Failure::Error(Error::HostCall { message, location: call.location.clone() }),
         Err(payload) => Failure::Panic(payload),
     };
     context.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(failure);

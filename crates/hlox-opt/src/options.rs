@@ -108,6 +108,20 @@ impl OptionSpec {
         }
     }
 
+    fn value(&self, options: &Options) -> String {
+        let is_current = |set: Setter| {
+            let mut changed = options.clone();
+            set(&mut changed);
+            changed == *options
+        };
+        match self.domain {
+            Domain::OneOf(choices) => {
+                choices.iter().find(|(_, set)| is_current(*set)).map_or("", |choice| choice.0).into()
+            }
+            Domain::OptionalPasses => options.disabled_passes.join(","),
+        }
+    }
+
     fn apply(&self, options: &mut Options, value: &str) -> Result<(), OptionError> {
         let unknown = |given| OptionError::new(&format!("value of {}", self.name), given, self.values());
         match self.domain {
@@ -129,6 +143,11 @@ impl OptionSpec {
 }
 
 impl Options {
+    /// Each option's name and value, as [`Self::set`] takes them.
+    pub fn settings(&self) -> Vec<(&'static str, String)> {
+        OPTIONS.iter().map(|spec| (spec.name, spec.value(self))).collect()
+    }
+
     /// Sets the option called `name` from its value as text.
     pub fn set(&mut self, name: &str, value: &str) -> Result<(), OptionError> {
         let spec = OPTIONS.iter().find(|spec| spec.name == name);

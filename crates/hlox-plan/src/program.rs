@@ -52,7 +52,7 @@ pub struct Tiling {
 }
 
 /// An op that code outside the program runs.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct HostCall {
     pub op: Op,
     pub operands: Vec<TensorType>,

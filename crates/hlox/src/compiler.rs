@@ -58,6 +58,11 @@ impl Compiler {
     }
 
     /// The options, as typed fields.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// The options, for changing.
     pub fn options_mut(&mut self) -> &mut Options {
         &mut self.options
     }
@@ -74,12 +79,14 @@ impl Compiler {
 
     /// Runs the graph passes alone.
     pub fn optimize(&self, module: &Module) -> Result<Optimized, Error> {
-        isolated(|| Ok(Optimized::new(module, hlox_opt::optimize(module.ir(), &self.options))))
+        isolated(|| Ok(Optimized::new(module, hlox_opt::optimize(module.checked_ir()?, &self.options))))
     }
 
     /// Runs the named [`PASSES`](crate::PASSES) in turn, and no others.
     pub fn run_passes(&self, module: &Module, names: &[&str]) -> Result<Optimized, Error> {
-        isolated(|| Ok(Optimized::new(module, hlox_opt::run_passes(module.ir(), names, &self.options)?)))
+        isolated(|| {
+            Ok(Optimized::new(module, hlox_opt::run_passes(module.checked_ir()?, names, &self.options)?))
+        })
     }
 
     /// Generates machine code for this machine.
@@ -87,7 +94,7 @@ impl Compiler {
         let optimized = self.optimize(module)?;
         isolated(|| {
             let code = hlox_cpu::compile(optimized.physical.ir(), &|op, types| self.resolve(op, types))?;
-            Executable::new(module.signature(), optimized, code)
+            Executable::new(module, &self.options, optimized, code)
         })
     }
 
@@ -126,7 +133,7 @@ impl Compiler {
         })
     }
 
-    fn resolve(&self, op: &Op, operands: &[TensorType]) -> Option<Arc<dyn HostFunction>> {
+    pub(crate) fn resolve(&self, op: &Op, operands: &[TensorType]) -> Option<Arc<dyn HostFunction>> {
         self.host_resolver.as_ref()?(op, operands)
     }
 }

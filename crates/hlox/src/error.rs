@@ -54,6 +54,12 @@ pub enum Error {
     /// A file of tensors is malformed, or its arrays cannot be matched to the parameters.
     #[error("{place}: {message}")]
     TensorFile { place: String, message: String },
+    /// A saved executable is damaged or too new, or a module cannot be saved.
+    #[error("{place}: {source}")]
+    Saved { place: String, source: hlox_store::Error },
+    /// Nothing settles the sizes of a symbolic parameter.
+    #[error("parameter {position} ({declared}) is symbolic, and needs an argument or its sizes")]
+    Symbolic { position: usize, declared: String },
     /// A file cannot be read or written.
     #[error("{place}: {source}")]
     Io { place: String, source: io::Error },

@@ -1,28 +1,107 @@
 //! Compiled programs.
 
+use std::fmt;
+use std::sync::OnceLock;
+
 use hlox_runtime::with_list;
 
 use crate::operands::sealed::{Destination, Key};
 use crate::shuffler::Shuffler;
 use crate::{
-    Error, Input, InputShuffle, Module, Optimized, Output, PassStats, Signature, Tensor, TensorView,
+    Compiler, Error, Input, InputShuffle, Module, Optimized, Options, Output, PassStats, Saved, Signature,
+    Tensor, TensorView,
 };
 
 /// A compiled program. Any number of threads may run it at once.
 pub struct Executable {
+    name: String,
     signature: Signature,
-    optimized: Optimized,
+    options: Options,
+    source: Source,
+    /// Saved code runs without this, so it is then made only if someone asks.
+    optimized: OnceLock<Optimized>,
+    shuffles: Vec<Option<InputShuffle>>,
     shuffler: Shuffler,
     code: hlox_cpu::Executable,
 }
 
+enum Source {
+    Module(Module),
+    Saved(Saved),
+}
+
 impl Executable {
     pub(crate) fn new(
-        signature: Signature,
+        module: &Module,
+        options: &Options,
         optimized: Optimized,
         code: hlox_cpu::Executable,
     ) -> Result<Self, Error> {
-        Ok(Self { signature, shuffler: Shuffler::compile(&optimized)?, optimized, code })
+        Ok(Self {
+            name: module.name().into(),
+            signature: module.signature(),
+            options: options.clone(),
+            source: Source::Module(module.clone()),
+            shuffler: Shuffler::compile(&optimized.shuffles)?,
+            shuffles: optimized.shuffles.clone(),
+            optimized: optimized.into(),
+            code,
+        })
+    }
+
+    pub(crate) fn restored(
+        saved: Saved,
+        signature: Signature,
+        shuffles: Vec<Option<InputShuffle>>,
+        options: &Options,
+        code: hlox_cpu::Executable,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            name: saved.module_name().into(),
+            signature,
+            options: options.clone(),
+            source: Source::Saved(saved),
+            shuffler: Shuffler::compile(&shuffles)?,
+            shuffles,
+            optimized: OnceLock::new(),
+            code,
+        })
+    }
+
+    pub(crate) fn parts(&self) -> hlox_cpu::Parts {
+        self.code.parts()
+    }
+
+    /// The name of the module that it was compiled from.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The module that it was compiled from.
+    pub fn module(&self) -> Result<Module, Error> {
+        match &self.source {
+            Source::Module(module) => Ok(module.clone()),
+            Source::Saved(saved) => saved.module(),
+        }
+    }
+
+    /// The options that it was compiled with.
+    pub fn options(&self) -> &Options {
+        &self.options
+    }
+
+    /// Whether its machine code came from a [`Saved`] file, with no compilation.
+    pub fn is_restored(&self) -> bool {
+        matches!(self.source, Source::Saved(_))
+    }
+
+    fn optimized(&self) -> &Optimized {
+        self.optimized.get_or_init(|| {
+            let mut compiler = Compiler::new();
+            *compiler.options_mut() = self.options.clone();
+            let optimized = self.module().and_then(|module| compiler.optimize(&module));
+            optimized.expect("this build has read and optimised the module before")
+        })
     }
 
     /// What the program takes and returns.
@@ -130,17 +209,17 @@ impl Executable {
 
     /// The program after the graph passes.
     pub fn optimized_module(&self) -> &Module {
-        &self.optimized.module
+        &self.optimized().module
     }
 
     /// For each parameter, how each run rearranges a copy of its argument, if it does.
     pub fn input_shuffles(&self) -> &[Option<InputShuffle>] {
-        &self.optimized.shuffles
+        &self.shuffles
     }
 
     /// What each graph pass did, in the order that they ran.
     pub fn pass_stats(&self) -> &[PassStats] {
-        &self.optimized.passes
+        &self.optimized().passes
     }
 
     /// Named counts from fusion, the kernel optimiser and code generation.
@@ -151,6 +230,12 @@ impl Executable {
     /// The bytes that a run needs for its intermediate values.
     pub fn scratch_bytes(&self) -> usize {
         self.code.scratch_bytes() + self.shuffler.scratch_bytes()
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Executable({})", self.name)
     }
 }
 

@@ -34,8 +34,10 @@ mod inputs;
 mod module;
 mod operands;
 mod optimized;
+mod saved;
 mod shuffler;
 mod signature;
+mod template;
 mod tensor;
 mod view;
 
@@ -57,12 +59,17 @@ pub use ndarray;
 pub use num_complex::{Complex32, Complex64};
 pub use operands::{Input, Output};
 pub use optimized::Optimized;
+pub use saved::Saved;
 pub use signature::{Parameter, Signature};
+pub use template::Template;
 pub use tensor::Tensor;
 pub use view::{TensorView, TensorViewMut};
 
 /// The compiler's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The version, and a hash of the compiler's sources. Saved machine code serves only the same build.
+pub const BUILD: &str = env!("HLOX_BUILD");
 
 /// Names the instruction set that [`Compiler::compile`] generates code for on this machine.
 pub fn target_name() -> Result<&'static str, Error> {

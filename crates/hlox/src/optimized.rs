@@ -27,16 +27,18 @@ impl Optimized {
             physical: optimized.module.into(),
         }
     }
+}
 
-    /// Each shuffle with the position of its parameter.
-    pub(crate) fn shuffled_parameters(&self) -> impl Iterator<Item = (usize, &InputShuffle)> {
-        self.shuffles.iter().enumerate().filter_map(|(position, shuffle)| Some((position, shuffle.as_ref()?)))
-    }
+/// Each shuffle with the position of its parameter.
+pub(crate) fn shuffled_parameters(
+    shuffles: &[Option<InputShuffle>],
+) -> impl Iterator<Item = (usize, &InputShuffle)> {
+    shuffles.iter().enumerate().filter_map(|(position, shuffle)| Some((position, shuffle.as_ref()?)))
 }
 
 impl fmt::Display for Optimized {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, shuffle) in self.shuffled_parameters() {
+        for (position, shuffle) in shuffled_parameters(&self.shuffles) {
             writeln!(f, "// The runtime shuffles parameter {position}: {shuffle}.")?;
         }
         write!(f, "{}", self.module)

@@ -2,15 +2,15 @@
 
 use hlox_runtime::{with_list, with_scratch};
 
-use crate::{Compiler, Error, Executable, Optimized};
+use crate::optimized::shuffled_parameters;
+use crate::{Compiler, Error, Executable, InputShuffle};
 
 /// The compiled shuffles, each with the position of its parameter.
 pub(crate) struct Shuffler(Vec<(usize, Executable)>);
 
 impl Shuffler {
-    pub fn compile(optimized: &Optimized) -> Result<Self, Error> {
-        let compiled = optimized
-            .shuffled_parameters()
+    pub fn compile(shuffles: &[Option<InputShuffle>]) -> Result<Self, Error> {
+        let compiled = shuffled_parameters(shuffles)
             .map(|(position, shuffle)| Ok((position, Compiler::new().compile(&shuffle.program().into())?)));
         compiled.collect::<Result<_, Error>>().map(Self)
     }

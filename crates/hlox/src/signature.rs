@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{Error, Input, TensorType, TensorView, ir};
+use crate::{Error, Input, TensorType, TensorView};
 
 /// One parameter of a program. It prints as its type, and dereferences to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,15 +57,20 @@ pub struct Signature {
 }
 
 impl Signature {
-    pub(crate) fn of(module: &ir::Module, names: Names) -> Self {
-        let parameters = module.main.parameter_types().to_vec();
-        let results: Vec<_> = module.main.result_types().cloned().collect();
+    pub(crate) fn new(
+        parameters: Vec<TensorType>,
+        names: Names,
+        results: Vec<TensorType>,
+        donations: Vec<(usize, usize)>,
+    ) -> Self {
         let (mut heirs, mut donors) = (vec![None; parameters.len()], vec![None; results.len()]);
-        for &(parameter, result) in &module.donations {
-            heirs[parameter] = Some(result);
-            donors[result] = Some(parameter);
+        for &(parameter, result) in &donations {
+            // A module that was put together by hand is checked only when it is compiled.
+            if let (Some(heir), Some(donor)) = (heirs.get_mut(parameter), donors.get_mut(result)) {
+                (*heir, *donor) = (Some(result), Some(parameter));
+            }
         }
-        Self { parameters, names, results, donations: module.donations.clone(), heirs, donors }
+        Self { parameters, names, results, donations, heirs, donors }
     }
 
     /// The type of each parameter.

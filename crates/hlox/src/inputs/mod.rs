@@ -43,6 +43,8 @@ pub struct Inputs<'a> {
 #[derive(Debug)]
 struct Table {
     parameters: Vec<Parameter>,
+    /// Such a parameter takes any type for now.
+    is_symbolic: Vec<bool>,
     /// By the words of the name, joined with dots.
     positions: HashMap<String, Vec<usize>>,
 }
@@ -93,7 +95,10 @@ impl<'a> From<TensorView<'a>> for Argument<'a> {
 impl<'a> Inputs<'a> {
     /// No arguments yet, but for tokens, which carry no data.
     pub fn new(signature: &Signature) -> Self {
-        let parameters: Vec<_> = signature.named_parameters().collect();
+        Self::of(signature.named_parameters().collect(), vec![false; signature.parameters().len()])
+    }
+
+    pub(crate) fn of(parameters: Vec<Parameter>, is_symbolic: Vec<bool>) -> Self {
         let mut positions = HashMap::<_, Vec<_>>::new();
         for parameter in &parameters {
             if let Some(name) = &parameter.name {
@@ -108,7 +113,7 @@ impl<'a> Inputs<'a> {
         };
         Self {
             arguments: parameters.iter().map(token).collect(),
-            table: Table { parameters, positions }.into(),
+            table: Table { parameters, is_symbolic, positions }.into(),
         }
     }
 
@@ -122,7 +127,9 @@ impl<'a> Inputs<'a> {
         let parameter =
             self.table.parameters.get(position).ok_or_else(|| self.unknown(&position.to_string()))?;
         let argument = tensor.into();
-        if let Some(given) = argument.tensor().filter(|given| *given.ty() != parameter.ty) {
+        if let Some(given) =
+            argument.tensor().filter(|given| *given.ty() != parameter.ty && !self.table.is_symbolic[position])
+        {
             return Err(Error::InputType {
                 position,
                 expected: parameter.clone().into(),
@@ -203,8 +210,12 @@ impl<'a> Inputs<'a> {
         }
         let matches =
             parameters.iter().zip(numbers).filter_map(|(parameter, number)| Some((*parameter, number?)));
-        let tensors = matches
-            .map(|(parameter, number)| Ok((parameter.position, file.read_for(number, Some(parameter))?)));
+        let tensors = matches.map(|(parameter, number)| {
+            Ok((
+                parameter.position,
+                file.read_for(number, Some(parameter).filter(|it| !self.table.is_symbolic[it.position]))?,
+            ))
+        });
         for (position, tensor) in tensors.collect::<Result<Vec<_>, Error>>()? {
             self.arguments[position] = Some(tensor.into());
         }
