@@ -6,7 +6,7 @@ from typing import Any
 
 import jax.interpreters.mlir
 import numpy as np
-from jax._src import array, callback, checkify, core, debugging, xla_bridge
+from jax._src import array, callback, checkify, compilation_cache, core, debugging, xla_bridge
 from jax._src.export import _export
 from jax._src.interpreters import mlir
 from jax._src.lax.control_flow import conditionals
@@ -28,6 +28,27 @@ def register_platform(platform: str, library_path: str, options: Callable[[], di
 
 def allow_donation(platform: str) -> None:
     mlir._platforms_with_donation.append(platform)
+
+
+def allow_persistent_cache(platform: str) -> None:
+    """JAX keeps its cache from a platform that it does not know, so it is asked as if for ``cpu``."""
+    original = compilation_cache.is_cache_used
+
+    class AsCpu:
+        platform = "cpu"
+
+        def __init__(self, backend: Any) -> None:
+            self.backend = backend
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(self.backend, name)
+
+    @functools.wraps(original)
+    def is_cache_used(backend: Any) -> bool:
+        asked: Any = AsCpu(backend) if backend.platform == platform else backend
+        return bool(original(asked))
+
+    compilation_cache.is_cache_used = is_cache_used
 
 
 def declare_stable(targets: Iterable[str]) -> None:

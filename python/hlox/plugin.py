@@ -14,6 +14,7 @@ def initialize() -> None:
     """Makes the platform known to JAX, without changing which one is the default."""
     _jax_private.register_platform(PLATFORM, _library.path(), lambda: {"num_devices": _device_count()})
     _jax_private.allow_donation(PLATFORM)
+    _jax_private.allow_persistent_cache(PLATFORM)
     _jax_private.export_through_cpu(PLATFORM)
     _jax_private.fall_back_to_cpu_branches(PLATFORM)
     _jax_private.route_callbacks(PLATFORM, _callbacks.emit)

@@ -4,6 +4,7 @@ use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};
 
+use serde_json::Value;
 use tempfile::TempDir;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -169,6 +170,103 @@ fn compile_prints_each_stage() {
 }
 
 #[test]
+fn a_saved_executable_runs_anywhere() {
+    let folder = Folder::new();
+    folder.expect(0, "compile f.mlir -o f.hlox");
+    let expected = folder.expect(0, "run f.mlir -i both.npz");
+    assert_eq!(folder.expect(0, "run f.hlox -i both.npz"), expected);
+    assert_eq!(folder.expect(0, "run f.hlox -i both.npz --interpret"), expected);
+    assert!(folder.expect(0, "opt f.hlox")[0].contains("stablehlo.add"));
+    assert_eq!(
+        folder.command("compile - -o -").output().unwrap().stdout.len() / 256,
+        folder.read("f.hlox").len() / 256
+    );
+
+    let elsewhere = |line| folder.command(line).env("HLOX_NUM_THREADS", "37").output().unwrap().stdout;
+    assert_eq!(elsewhere("run f.hlox -i both.npz"), expected[0].as_bytes());
+    let is_restored = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap()["restored"].as_bool();
+    let bench = "bench f.hlox --json --milliseconds 1";
+    assert_eq!(is_restored(folder.expect(0, bench)[0].as_bytes()), Some(true));
+    assert_eq!(is_restored(&elsewhere(bench)), Some(false));
+
+    let saved = folder.read("f.hlox");
+    folder.write("cut.hlox", &saved[..200]);
+    folder.expect_error("compile cut.hlox -o f.hlox", "cut.hlox: this saved executable is damaged");
+    assert_eq!(folder.read("f.hlox"), saved);
+}
+
+#[test]
+fn inputs_go_by_name_and_outputs_by_extension() {
+    let folder = Folder::new();
+    let named = SUBTRACT
+        .replace("16>, %y: tensor<2x3xi16>", "16> loc(\"x\"), %y: tensor<2x3xi16> loc(\"w['out0']\")");
+    folder.write("named.mlir", named);
+    folder.expect(0, "run f.mlir -i both.npz -o w.safetensors");
+    folder.expect(0, "run f.mlir -i both.npz -o w.npy");
+    for inputs in ["x.npy w.safetensors", "w=w.safetensors x=x.npy", "w.out0=w.npy x.npy"] {
+        assert!(
+            folder.expect(0, &format!("run named.mlir -i {inputs}"))[0].contains("[-16, -32, -48]"),
+            "{inputs}"
+        );
+    }
+    folder.expect_error(
+        "run named.mlir -i w.safetensors",
+        "parameter 0 (x) takes tensor<2x3xi16>, but was given nothing",
+    );
+    folder.expect_error("run named.mlir -i x.npy y.npy w.npy", "w.npy: no parameter is left for this array");
+    folder.expect_error("run named.mlir -i z=x.npy", "there is no parameter `z`");
+}
+
+#[test]
+fn inputs_settle_symbolic_shapes() {
+    let folder = Folder::new();
+    folder.write("open.mlir", SUBTRACT.replace("2x3", "?x3"));
+    assert_eq!(folder.expect(0, "run open.mlir -i both.npz"), folder.expect(0, "run f.mlir -i both.npz"));
+    folder.expect_error("run open.mlir -i x.npy", "parameter 1 (i16[?, 3]) is symbolic");
+    folder.expect_error("bench open.mlir", "--size");
+}
+
+#[test]
+fn bench_makes_up_the_inputs_that_it_is_not_given() {
+    let folder = Folder::new();
+    for (inputs, random) in [("", 2), ("-i x.npy", 1), ("-i both.npz", 0)] {
+        let [json, error] = folder.expect(0, &format!("bench f.mlir --json --milliseconds 1 {inputs}"));
+        let figures: Value = serde_json::from_str(&json).unwrap();
+        assert_eq!(
+            (&figures["random_inputs"], &figures["argument_bytes"], &*error),
+            (&random.into(), &24.into(), "")
+        );
+        assert!(
+            ["compile_s", "run_s", "peak_resident_bytes"]
+                .iter()
+                .all(|name| figures[name].as_f64() > Some(0.0))
+        );
+    }
+    assert!(folder.expect(0, "bench f.mlir --milliseconds 0")[0].starts_with("compile "));
+}
+
+#[test]
+fn an_error_shows_its_line_with_a_caret() {
+    let folder = Folder::new();
+    let line = format!("%sum = stablehlo.add {}%a, %c", " ".repeat(5000));
+    let source = SUBTRACT.replace("%sum = stablehlo.add %a, %b", &line);
+    folder.write("bad.mlir", format!("\u{feff}{}", source.replace('\n', "\r\n")));
+    let [_, error] = folder.expect(1, "run bad.mlir");
+    let lines: Vec<_> = error.lines().collect();
+    assert!(
+        lines[0].starts_with("error: bad.mlir:5:") && error.len() < 400 && !error.contains('\x1b'),
+        "{error}"
+    );
+    assert!(lines[2].starts_with("5 |") && lines[2].find("%c") == lines[3].find('^'), "{error}");
+}
+
+#[test]
+fn completions_name_the_commands_and_their_flags() {
+    let [script, _] = Folder::new().expect(0, "completions bash");
+    assert!(script.contains("bench") && script.contains("--milliseconds"));
+}
+
+#[test]
 fn mistakes_list_what_is_valid() {
     let folder = Folder::new();
     folder.expect_error("opt f.mlir --passes sce", "cse");
@@ -184,6 +282,21 @@ fn mistakes_list_what_is_valid() {
 fn a_closed_pipe_ends_the_command_quietly() {
     let (folder, (reader, writer)) = (Folder::new(), std::io::pipe().unwrap());
     drop(reader);
-    let output = folder.command("opt f.mlir").stdout(writer).stderr(Stdio::piped()).output().unwrap();
-    assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+    folder.write("big.mlir", "func.func @main() -> tensor<99999xi32> { %x = stablehlo.iota dim = 0 : tensor<99999xi32> return %x : tensor<99999xi32> }");
+    for line in [
+        "opt f.mlir",
+        "run big.mlir",
+        "run big.mlir -o -",
+        "compile f.mlir -o -",
+        "completions zsh",
+        "--help",
+    ] {
+        let output =
+            folder.command(line).stdout(writer.try_clone().unwrap()).stderr(Stdio::piped()).output().unwrap();
+        assert_eq!(
+            (output.status.code(), String::from_utf8(output.stderr).unwrap()),
+            (Some(0), String::new()),
+            "{line}"
+        );
+    }
 }

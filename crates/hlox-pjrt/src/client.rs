@@ -118,7 +118,7 @@ fn create_client(call: &mut ClientCreate) -> Result<()> {
     if !(1..=MAX_DEVICES).contains(&count) {
         return Err(Error::invalid(format!("hlox can have from 1 to {MAX_DEVICES} devices, not {count}")));
     }
-    let version = format!("{} for {}", hlox::VERSION, hlox::target_name()?);
+    let version = format!("{} for {}", hlox::BUILD, hlox::target_name()?);
     call.client.write(Client::new(Platform::Cpu, version, count as usize));
     Ok(())
 }

@@ -1,8 +1,8 @@
-//! From a program and XLA's compile options to an executable, and the serialised form of one.
+//! From a program and XLA's compile options to an executable.
 
 use std::sync::Arc;
 
-use hlox::{Compiler, Module, OPTIONS};
+use hlox::{Compiler, Module, OPTIONS, Saved};
 
 use crate::abi::Table;
 use crate::abi::calls::{ClientCompile, ExecutableDeserializeAndLoad, ExecutableSerialize};
@@ -30,26 +30,16 @@ mod field {
 /// How the names in JAX's `compiler_options` begin. XLA's are ignored.
 const OPTION_PREFIX: &str = "hlox_";
 const XLA_OPTION_PREFIX: &str = "xla_";
-const MAGIC: &[u8] = b"hlox executable 1\n";
 
-/// All that an executable is made from. Compiling is quick, so this is also its serialised form,
-/// which therefore suits any machine and any later version.
+/// All that an executable is made from.
 pub struct Recipe {
+    /// Empty if there is a saved executable instead.
     pub program: Vec<u8>,
     pub options: Vec<u8>,
+    pub saved: Option<Saved>,
 }
 
 impl Recipe {
-    fn serialize(&self) -> Vec<u8> {
-        [MAGIC, &(self.options.len() as u64).to_le_bytes(), &self.options, &self.program].concat()
-    }
-
-    fn deserialize(bytes: &[u8]) -> Option<Self> {
-        let (len, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
-        let (options, program) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
-        Some(Self { program: program.to_vec(), options: options.to_vec() })
-    }
-
     fn compile(self, client: &Client) -> Result<Arc<Executable>> {
         let options = Message::parse(&self.options)?;
         let assignment = Assignment::new(client, &options.message(field::BUILD_OPTIONS)?)?;
@@ -61,7 +51,10 @@ impl Recipe {
         for entry in options.repeated(field::OVERRIDES) {
             apply_override(&mut compiler, &Message::parse(entry)?)?;
         }
-        let compiled = compiler.compile(&Module::parse(&self.program, "the JAX program")?)?;
+        let compiled = match &self.saved {
+            Some(saved) => compiler.restore(saved)?,
+            None => compiler.compile(&Module::parse(&self.program, "the JAX program")?)?,
+        };
         Ok(Arc::new(Executable::new(compiled, self, assignment)))
     }
 }
@@ -94,8 +87,10 @@ fn option_text(value: &Message) -> String {
 pub fn install(table: &mut Table) {
     table.fallible(compile);
     table.fallible(deserialize);
-    table.infallible(|call: &mut ExecutableSerialize| {
-        call.serialized_bytes.write(call.executable.recipe.serialize().into());
+    table.fallible(|call: &mut ExecutableSerialize| {
+        call.serialized_bytes
+            .write(call.executable.recipe.serialize(Some(&call.executable.compiled))?.into());
+        Ok(())
     });
 }
 
@@ -104,14 +99,14 @@ fn compile(call: &mut ClientCompile) -> Result<()> {
         let format = String::from_utf8_lossy(&call.program.format);
         return Err(Error::new(Code::Unimplemented, format!("hlox reads the format `mlir`, not `{format}`")));
     }
-    let recipe = Recipe { program: call.program.code.to_vec(), options: call.compile_options.to_vec() };
+    let recipe =
+        Recipe { program: call.program.code.to_vec(), options: call.compile_options.to_vec(), saved: None };
     call.executable.write(Box::new(recipe.compile(call.client)?));
     Ok(())
 }
 
 fn deserialize(call: &mut ExecutableDeserializeAndLoad) -> Result<()> {
-    let mut recipe = Recipe::deserialize(&call.serialized_executable)
-        .ok_or_else(|| Error::invalid("these bytes are not an executable that hlox serialised"))?;
+    let mut recipe = Recipe::deserialize(&call.serialized_executable)?;
     if !call.overridden_serialized_compile_options.is_empty() {
         recipe.options = call.overridden_serialized_compile_options.to_vec();
     }

@@ -3,8 +3,6 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
-use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
-
 use crate::abi::calls::*;
 use crate::abi::{Table, View};
 use crate::analysis::Properties;
@@ -38,7 +36,7 @@ impl Executable {
             properties: OnceLock::new(),
             text: OnceLock::new(),
             assignment,
-            fingerprint: format!("{:032x}", xxh3_128_with_seed(&recipe.program, xxh3_64(&recipe.options))),
+            fingerprint: recipe.fingerprint(),
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),
             output_dims: results.iter().flat_map(|ty| &ty.dims).copied().collect(),
@@ -57,7 +55,7 @@ pub fn install(table: &mut Table) {
     install_lifetime(table);
     install_placement(table);
     table.infallible(|call: &mut ExecutableName| {
-        call.executable_name.write(View::text(call.executable.compiled.optimized_module().name()));
+        call.executable_name.write(View::text(call.executable.compiled.name()));
     });
     table.infallible(|call: &mut ExecutableFingerprint| {
         call.executable_fingerprint.write(View::text(&call.executable.fingerprint));

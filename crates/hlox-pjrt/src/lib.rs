@@ -22,6 +22,7 @@ mod federated;
 mod layout;
 mod lendable;
 mod protobuf;
+mod serialized;
 mod strided;
 mod transfer;
 

@@ -78,9 +78,7 @@ impl Module {
 
     /// What the entry point takes and returns.
     pub fn signature(&self) -> Signature {
-        let ir::Module { main, donations, .. } = &self.graph;
-        let results = main.result_types().cloned().collect();
-        Signature::new(main.parameter_types().to_vec(), self.names.clone(), results, donations.clone())
+        Signature::of(&self.graph, self.names.clone())
     }
 
     /// An estimate of the arithmetic in one run.

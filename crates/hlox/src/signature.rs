@@ -4,7 +4,7 @@ use std::fmt;
 use std::ops::Deref;
 use std::sync::Arc;
 
-use crate::{Error, Input, TensorType, TensorView};
+use crate::{Error, Input, TensorType, TensorView, ir};
 
 /// One parameter of a program. It prints as its type, and dereferences to it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,6 +57,11 @@ pub struct Signature {
 }
 
 impl Signature {
+    pub(crate) fn of(module: &ir::Module, names: Names) -> Self {
+        let results = module.main.result_types().cloned().collect();
+        Self::new(module.main.parameter_types().to_vec(), names, results, module.donations.clone())
+    }
+
     pub(crate) fn new(
         parameters: Vec<TensorType>,
         names: Names,

@@ -6,20 +6,22 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::signature::Names;
-use crate::{ElementType, Executable, InputShuffle, Options, Signature, TensorType};
+use crate::{ElementType, InputShuffle, Options, Signature, TensorType};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub name: String,
-    parameters: Vec<Parameter>,
-    results: Vec<Type>,
-    donations: Vec<(usize, usize)>,
+    pub parameters: Vec<Parameter>,
+    pub results: Vec<Type>,
+    pub donations: Vec<(usize, usize)>,
     pub options: BTreeMap<String, String>,
     pub notes: Vec<String>,
+    /// Whether the module is as its author wrote it, rather than as hlox prints it.
+    pub is_verbatim: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Parameter {
+pub struct Parameter {
     name: Option<String>,
     #[serde(rename = "type")]
     ty: Type,
@@ -38,7 +40,7 @@ struct Shuffle {
 /// Written as `["f32", [2, 3]]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "(String, Vec<usize>)", try_from = "(String, Vec<usize>)")]
-struct Type(TensorType);
+pub struct Type(TensorType);
 
 impl From<Type> for (String, Vec<usize>) {
     fn from(Type(ty): Type) -> Self {
@@ -61,29 +63,31 @@ pub fn settings(options: &Options) -> BTreeMap<String, String> {
 }
 
 impl Manifest {
-    pub fn of<'a>(executable: &Executable, notes: impl Iterator<Item = &'a str>) -> Self {
-        let signature = executable.signature();
+    pub fn new(
+        name: &str,
+        signature: &Signature,
+        shuffles: &[Option<InputShuffle>],
+        options: &Options,
+    ) -> Self {
         let record = |shuffle: &InputShuffle| Shuffle {
             physical: Type(shuffle.physical.clone()),
             spatial_axes: shuffle.spatial_axes.to_vec(),
             feature_axis: shuffle.feature_axis,
             strides: shuffle.strides.to_vec(),
         };
-        let parameters =
-            signature.named_parameters().zip(executable.input_shuffles()).map(|(parameter, shuffle)| {
-                Parameter {
-                    name: parameter.name,
-                    ty: Type(parameter.ty),
-                    shuffle: shuffle.as_ref().map(record),
-                }
-            });
+        let parameters = signature.named_parameters().map(|parameter| Parameter {
+            shuffle: shuffles.get(parameter.position).and_then(Option::as_ref).map(record),
+            name: parameter.name,
+            ty: Type(parameter.ty),
+        });
         Self {
-            name: executable.name().into(),
+            name: name.into(),
             parameters: parameters.collect(),
             results: signature.results().iter().cloned().map(Type).collect(),
             donations: signature.donations().into(),
-            options: settings(executable.options()),
-            notes: notes.map(Into::into).collect(),
+            options: settings(options),
+            notes: Vec::new(),
+            is_verbatim: false,
         }
     }
 

@@ -15,6 +15,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
+use hlox_import::Sizes;
 use hlox_store::{Container, Format, SharedBytes, Writer};
 use manifest::Manifest;
 
@@ -103,6 +104,24 @@ impl Saved {
         self.container.sections("note").nth(position).map(|bytes| &**bytes)
     }
 
+    /// Writes a `.hlox` file with no machine code, which keeps `source` byte for byte. That is a program
+    /// in any format that [`Module::parse`] reads.
+    pub fn write_source(output: &mut dyn Write, source: &[u8], notes: &[(&str, &[u8])]) -> io::Result<()> {
+        let module = Module::import(source, "the program", Sizes::Declared).map_err(io::Error::other)?;
+        let manifest = Manifest {
+            is_verbatim: true,
+            ..Manifest::new(module.name(), &module.signature(), &[], &Options::default())
+        };
+        let mut writer = start(manifest, notes);
+        writer.add("module", source.to_vec());
+        writer.write_to(output)
+    }
+
+    /// What [`Self::write_source`] was given, if it wrote this file.
+    pub fn source(&self) -> Option<&[u8]> {
+        self.container.sections("module").next().filter(|_| self.manifest.is_verbatim).map(|bytes| &**bytes)
+    }
+
     pub(crate) fn module_name(&self) -> &str {
         &self.manifest.name
     }
@@ -110,6 +129,16 @@ impl Saved {
     fn error(&self, source: hlox_store::Error) -> Error {
         Error::Saved { place: self.name.to_string(), source }
     }
+}
+
+fn start(manifest: Manifest, notes: &[(&str, &[u8])]) -> Writer {
+    let mut writer = Writer::new(FORMAT);
+    writer.add(
+        "manifest",
+        Manifest { notes: notes.iter().map(|&(name, _)| name.into()).collect(), ..manifest }.to_json(),
+    );
+    notes.iter().for_each(|(_, bytes)| writer.add("note", bytes.to_vec()));
+    writer
 }
 
 impl Executable {
@@ -127,11 +156,11 @@ impl Executable {
 
     fn writer(&self, notes: &[(&str, &[u8])]) -> Result<Writer, Error> {
         isolated(|| {
-            let mut writer = Writer::new(FORMAT);
+            let manifest =
+                Manifest::new(self.name(), self.signature(), self.input_shuffles(), self.options());
+            let mut writer = start(manifest, notes);
             let unsaved = |source| Error::Saved { place: self.name().into(), source };
-            writer.add("manifest", Manifest::of(self, notes.iter().map(|(name, _)| *name)).to_json());
             writer.module("module", self.module()?.ir()).map_err(unsaved)?;
-            notes.iter().for_each(|(_, bytes)| writer.add("note", bytes.to_vec()));
             code::write(self, &mut writer);
             Ok(writer)
         })
