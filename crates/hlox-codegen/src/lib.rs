@@ -29,7 +29,7 @@ pub use error::Error;
 pub use frame::{FRAME_ALIGNMENT, FrameSize, PROBE_STEP};
 pub use isa::Isa;
 pub use layout::{Layout, Source};
-pub use legalize::{legalize, multiplies_halves};
+pub use legalize::{legalize, multiplies_halves, without_exponent_ops};
 pub use link::{Image, link};
 pub use program::{GENERAL, MASK, MachineInst, Program, Role, VECTOR};
 pub use select::{Select, Selection, select};

@@ -115,17 +115,8 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
         codes.push(code);
     }
 
-    let hlox_plan::Stats { merged_nests, grouped_nests, divided_loops, shared_kernels, copies } =
-        program.stats;
-    let mut stats = vec![
-        ("kernels", program.kernels.len()),
-        ("shared-kernels", shared_kernels),
-        ("merged-nests", merged_nests),
-        ("grouped-nests", grouped_nests),
-        ("divided-loops", divided_loops),
-        ("copies", copies),
-    ];
-    stats.extend(kernel_stats.counts());
+    let mut stats = vec![("kernels", program.kernels.len())];
+    stats.extend(program.stats.counts().into_iter().chain(kernel_stats.counts()));
     let arena_bytes = program.procedures.last().map_or(0, |main| main.arena_bytes);
     let image = hlox_native::link(&codes)?;
     stats.push(("code-bytes", image.size()));

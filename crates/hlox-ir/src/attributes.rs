@@ -53,6 +53,7 @@ pub struct Scatter {
     pub scatter_indices_batching_dims: Dims,
     pub scatter_dims_to_operand_dims: Dims,
     pub index_vector_dim: usize,
+    /// Equal index vectors are neighbours. A GPU relies on it, so only the optimiser sets it.
     pub indices_are_sorted: bool,
     pub unique_indices: bool,
 }

@@ -7,7 +7,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{
     Collective, Convolution, CustomCall, Dims, DotDims, ElementType, FftKind, Gather, Literal, Padding,
-    Precision, Region, RngAlgorithm, RngDistribution, Scatter, TensorType, Transfer, TriangularSolve,
+    Precision, Region, RngAlgorithm, RngDistribution, Scalar, Scatter, TensorType, Transfer, TriangularSolve,
     WindowAxis,
 };
 
@@ -64,6 +64,28 @@ pub enum BinaryOp {
     ShiftRightLogical,
     Subtract,
     Xor,
+}
+
+impl BinaryOp {
+    /// The element that leaves every other as it is, if the op is one that terms are reduced by.
+    pub fn identity(self, element: ElementType) -> Option<Scalar> {
+        match self {
+            _ if element.is_complex() || element.is_float() && element.bits() < 16 => None,
+            Self::Add | Self::Or | Self::Xor => Some(Scalar::Float(-0.0)),
+            Self::Multiply => Some(Scalar::Integer(1)),
+            Self::Maximum => Some(Scalar::lowest(element)),
+            Self::Minimum => Some(Scalar::highest(element)),
+            _ => None,
+        }
+        .map(|identity| identity.convert(element))
+    }
+
+    /// Whether a GPU applies the op to memory as one step, with one result in any order.
+    pub fn is_atomic_on(self, element: ElementType) -> bool {
+        let is_known =
+            matches!(self, Self::Add | Self::And | Self::Or | Self::Xor | Self::Maximum | Self::Minimum);
+        is_known && element.is_integer() && element.bits() >= 32
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -19,6 +19,7 @@ pub struct Builder {
     pub(crate) function: Function,
     current: Block,
     scratch: Vec<(&'static str, Local)>,
+    is_for_gpu: bool,
 }
 
 impl Builder {
@@ -29,8 +30,17 @@ impl Builder {
         (builder, values)
     }
 
+    /// Starts a GPU's kernel.
+    pub fn for_gpu() -> Self {
+        Self { is_for_gpu: true, ..Self::new(0).0 }
+    }
+
+    pub fn is_for_gpu(&self) -> bool {
+        self.is_for_gpu
+    }
+
     pub(crate) fn resume(function: Function) -> Self {
-        Self { function, current: Function::ENTRY, scratch: Vec::new() }
+        Self { function, current: Function::ENTRY, scratch: Vec::new(), is_for_gpu: false }
     }
 
     pub fn finish(self) -> Function {

@@ -1,8 +1,8 @@
 //! What each pure op means, on bits. Constant folding and the interpreter share it.
 
-use half::f16;
+use half::{bf16, f16};
 
-use crate::{BinaryOp, Cast, Condition, Inst, Kind, Op, Type, UnaryOp};
+use crate::{BinaryOp, Cast, Condition, GpuOp, Inst, Kind, Op, Type, UnaryOp};
 
 /// The bits of each lane of a value, zero-extended. Lanes past its type's count are zero.
 pub type LaneBits = [u64; 16];
@@ -48,6 +48,7 @@ pub fn evaluate_lane(op: &Op, from: Kind, to: Kind, [a, b, c]: [u64; 3]) -> Opti
         Op::Compare(condition) => compare(condition, from, a, b).into(),
         Op::Select if a != 0 => b,
         Op::Select => c,
+        Op::Gpu(GpuOp::RoundToBf16) => bf16::from_f32(single(a)).to_f32().to_bits().into(),
         Op::Cast(cast) => convert(cast, from, to, a),
         _ => return None,
     };

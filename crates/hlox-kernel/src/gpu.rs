@@ -5,7 +5,7 @@
 //! are only loaded, stored, packed, taken apart and multiplied as matrices; they hold at most 16
 //! bytes, and their accesses have full width and no mask. Every access is aligned to its whole size.
 //! An address always points into one of three memories: the device's, a block's shared memory, or
-//! a thread's stack slots.
+//! a thread's stack slots. Arithmetic on `F32` that gives a NaN gives `0x7fffffff`.
 
 use crate::{BinaryOp, Kind, Type};
 
@@ -30,6 +30,8 @@ pub enum GpuOp {
     WarpBarrier,
     /// `[value, lane]`: the `I32` or `F32` that another thread of the warp holds. All 32 take part.
     Exchange(Partner),
+    /// The `F32` of the nearest bf16. For a NaN, some NaN that a bf16 can hold.
+    RoundToBf16,
     /// A vector of the arguments.
     Pack,
     /// `[address, value]`: combines an integer into memory as one step, and gives nothing. The op is
@@ -87,6 +89,7 @@ impl GpuOp {
             (Self::Argument, [NUMBER]) | (Self::Shared, []) => ty == Type::ADDRESS,
             (Self::Barrier | Self::WarpBarrier, []) => true,
             (Self::Exchange(_), [value, NUMBER]) => *value == ty && !ty.is_vector() && ty.kind.bits() == 32,
+            (Self::RoundToBf16, [x]) => *x == ty && ty == Type::scalar(Kind::F32),
             (Self::Pack, _) => ty.is_vector() && args == vec![Type::scalar(ty.kind); ty.lanes.into()],
             (Self::Atomic(op), [Type::ADDRESS, value]) => {
                 let is_known = op.is_bitwise() || matches!(op, Add | Min | Max | MinUnsigned | MaxUnsigned);

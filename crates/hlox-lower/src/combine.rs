@@ -1,32 +1,18 @@
 //! Accumulators: combining points into them, and their lanes with each other.
 
-use hlox_ir::{BinaryOp, Op};
 use hlox_kernel::Value;
-use hlox_math::Element;
-use hlox_plan::{Combiner, Reduction, ScalarStep, evaluate_scalar};
-use smallvec::{SmallVec, smallvec};
+use hlox_plan::Reduction;
+use smallvec::SmallVec;
 
 use crate::control::State;
-use crate::emitter::{Emitter, Span, components, from_components, real};
+use crate::elements::{self, components};
+use crate::emitter::{Emitter, Span};
 use crate::shuffle::{first_lane, permute};
 
-type Elements = SmallVec<[Element; 2]>;
-
 impl Emitter<'_> {
-    /// The accumulators of all reductions, from the flat form that loops carry.
-    fn elements(&self, state: &[Value]) -> Vec<Element> {
-        let mut rest = state;
-        let take = |&initial| {
-            let (own, later) = rest.split_at(if self.element(initial).is_complex() { 2 } else { 1 });
-            rest = later;
-            from_components(own)
-        };
-        self.nest.reductions.iter().flat_map(|reduction| &reduction.initial).map(take).collect()
-    }
-
     /// Makes `state` what the nest's expressions see as the accumulators.
     pub fn publish(&mut self, state: &[Value]) {
-        self.accumulated = self.elements(state);
+        self.accumulated = elements::accumulators(self.nest, state);
     }
 
     fn map_state(&mut self, state: &[Value], mut change: impl FnMut(&mut Self, Value) -> Value) -> State {
@@ -43,51 +29,9 @@ impl Emitter<'_> {
         self.widen_state(&state, span)
     }
 
-    fn combine(&mut self, reduction: &Reduction, totals: &[Element], terms: &[Element]) -> Elements {
-        let element = self.element(reduction.initial[0]);
-        let mut binary =
-            |op, operands: &[Element]| hlox_math::apply(self.b, &Op::Binary(op), element, operands);
-        match (&reduction.combiner, terms) {
-            (Combiner::Region(region), _) => {
-                let arguments: SmallVec<[Element; 4]> = totals.iter().chain(terms).copied().collect();
-                evaluate_scalar(region, &arguments, |step, operands, result| match step {
-                    ScalarStep::Constant(bits) => hlox_math::constant(self.b, result, bits),
-                    ScalarStep::Apply(op, operand) => hlox_math::apply(self.b, &op.op(), operand, operands),
-                })
-            }
-            (_, &[left, right]) if element.is_float() => {
-                smallvec![Element::Real(self.b.fma(real(left), real(right), real(totals[0])))]
-            }
-            (_, [_, _]) => {
-                let product = binary(BinaryOp::Multiply, terms);
-                smallvec![binary(BinaryOp::Add, &[totals[0], product])]
-            }
-            _ => smallvec![binary(BinaryOp::Add, &[totals[0], terms[0]])],
-        }
-    }
-
-    /// Combines each reduction's part of `state` with the terms that `terms` gives for it.
-    fn combine_all(
-        &mut self,
-        state: &[Value],
-        span: Span,
-        mut terms: impl FnMut(&mut Self, &Reduction, std::ops::Range<usize>) -> Elements,
-    ) -> State {
-        let totals = self.elements(state);
-        let mut combined = State::new();
-        let mut first = 0;
-        for reduction in &self.nest.reductions {
-            let own = first..first + reduction.initial.len();
-            first = own.end;
-            let terms = terms(self, reduction, own.clone());
-            combined.extend(self.combine(reduction, &totals[own], &terms).into_iter().flat_map(components));
-        }
-        self.widen_state(&combined, span)
-    }
-
     pub fn merge(&mut self, earlier: &[Value], later: &[Value], span: Span) -> State {
-        let later = self.elements(later);
-        self.combine_all(earlier, span, |_, _, own| later[own].into())
+        let merged = elements::merge(self.b, self.nest, earlier, later);
+        self.widen_state(&merged, span)
     }
 
     /// Adds the current points. If the lanes run along a serial axis, a short step must leave the
@@ -95,10 +39,12 @@ impl Emitter<'_> {
     pub fn accumulate(&mut self, state: State, is_across_lanes: bool) -> State {
         let span = self.span;
         let current = self.widen_state(&state, span);
-        let inputs = |emitter: &mut Self, reduction: &Reduction, _| {
-            reduction.inputs.iter().map(|&input| emitter.value(input)).collect()
-        };
-        let updated = self.combine_all(&current, span, inputs);
+        let nest = self.nest;
+        let inputs =
+            |reduction: &Reduction| reduction.inputs.iter().map(|&input| self.value(input)).collect();
+        let terms: SmallVec<[_; 2]> = nest.reductions.iter().map(inputs).collect();
+        let updated = elements::combine_all(self.b, self.nest, &current, &terms);
+        let updated = self.widen_state(&updated, span);
         if !is_across_lanes {
             return updated;
         }

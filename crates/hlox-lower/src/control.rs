@@ -3,15 +3,15 @@
 use hlox_kernel::{BinaryOp, Builder, Condition, Kind, Terminator, Value};
 
 /// Whatever is emitting into a builder.
-pub(crate) trait Emits {
+pub trait Emits {
     fn builder(&mut self) -> &mut Builder;
 }
 
 /// The values that a loop carries, each of one shape throughout.
-pub(crate) type State = Vec<Value>;
+pub type State = Vec<Value>;
 
 /// Runs `body` for `start`, `start + step`, … below `end`, and at least once.
-pub(crate) fn repeat<E: Emits>(
+pub fn repeat<E: Emits>(
     emitter: &mut E,
     [start, end]: [Value; 2],
     step: usize,
@@ -43,7 +43,7 @@ pub(crate) fn repeat<E: Emits>(
 }
 
 /// Runs one of two bodies, each of which gives a state shaped like `state`.
-pub(crate) fn either<E: Emits>(
+pub fn either<E: Emits>(
     emitter: &mut E,
     condition: Value,
     state: State,
@@ -86,25 +86,25 @@ pub(crate) fn word(b: &mut Builder, value: usize) -> Value {
 }
 
 /// `base + index * scale`.
-pub(crate) fn advance(b: &mut Builder, base: Value, index: Value, scale: i64) -> Value {
+pub fn advance(b: &mut Builder, base: Value, index: Value, scale: i64) -> Value {
     let scaled = if scale == 1 { index } else { b.binary_int(BinaryOp::Multiply, index, scale) };
     b.add(base, scaled)
 }
 
 /// `base + bytes`.
-pub(crate) fn offset(b: &mut Builder, base: Value, bytes: i64) -> Value {
+pub fn offset(b: &mut Builder, base: Value, bytes: i64) -> Value {
     if bytes == 0 { base } else { b.binary_int(BinaryOp::Add, base, bytes) }
 }
 
 /// An address and a displacement that fits an instruction.
-pub(crate) fn displaced(b: &mut Builder, base: Value, bytes: i64) -> (Value, i32) {
+pub fn displaced(b: &mut Builder, base: Value, bytes: i64) -> (Value, i32) {
     match i32::try_from(bytes) {
         Ok(near) if near.unsigned_abs() < 1 << 30 => (base, near),
         _ => (offset(b, base, bytes), 0),
     }
 }
 
-pub(crate) fn succeed(b: &mut Builder) {
+pub fn succeed(b: &mut Builder) {
     let status = word(b, 0);
     b.terminate(Terminator::Return(status));
 }

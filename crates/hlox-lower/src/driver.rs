@@ -11,8 +11,7 @@ use crate::control::{self, Emits, State, either, offset, word};
 use crate::emitter::Emitter;
 use crate::{Unit, Units, launch};
 
-/// The largest element, a complex number of two `f64`s.
-const SCALAR_BYTES: u32 = 16;
+const SCALAR_BYTES: u32 = hlox_plan::SCALAR_BYTES as u32;
 
 /// The functions that the drivers have asked for so far.
 struct Registry<'p> {
@@ -61,11 +60,11 @@ impl<'p> Registry<'p> {
             is_in_loop: false,
         };
         let entries = |range: std::ops::Range<usize>| range.map(|at| Address::Entry(given, at)).collect();
-        let count = procedure.parameters;
+        let count = procedure.parameter_types.len();
         driver.inline(
             procedure,
             entries(0..count),
-            entries(count..count + procedure.results),
+            entries(count..count + procedure.result_types.len()),
             Address::At(arena, 0),
         );
 
@@ -178,7 +177,7 @@ impl<'p> Driver<'_, 'p> {
     fn step(&mut self, step: &'p Step, frame: &Frame) {
         match step {
             Step::Launch(launch) => self.launch(launch, frame),
-            Step::While { condition, body } => self.repeat(condition, body, frame),
+            Step::While { condition, body, .. } => self.repeat(condition, body, frame),
             Step::Case { index, branches } => self.choose(frame.find(*index), branches, frame),
             Step::Host { call, inputs, outputs } => {
                 self.fill_table(frame, inputs.iter().chain(outputs));
@@ -331,8 +330,11 @@ impl<'p> Driver<'_, 'p> {
 
     /// Swaps each rotated carry back into its own memory. Whatever was there takes its place.
     fn restore_carries(&mut self, body: &'p Procedure, homes: &[Address], mut current: State) {
-        let carries =
-            body.rotations.iter().enumerate().filter(|(_, rotation)| rotation.parameter < body.results);
+        let carries = body
+            .rotations
+            .iter()
+            .enumerate()
+            .filter(|(_, rotation)| rotation.parameter < body.result_types.len());
         for (position, rotation) in carries {
             let (home, away) = (self.value(homes[rotation.parameter]), current[position]);
             let is_away = self.b.compare(Condition::Ne, away, home);

@@ -7,6 +7,7 @@ use hlox_plan::{AxisSet, Elementwise, Expr, ExprId, Kernel, Nest, Schedule, Targ
 use smallvec::SmallVec;
 
 use crate::control::Emits;
+use crate::elements::real;
 use crate::linear::Linear;
 
 /// How many points are evaluated at once: `active` of them, in as many vectors of `lanes` as that takes.
@@ -81,6 +82,7 @@ impl<'a> Emitter<'a> {
             Schedule::Scalar => self.loop_nest(None, range),
             Schedule::Vector(axis) => self.loop_nest(Some(*axis), range),
             Schedule::Transpose { read, write } => self.transpose(*read, *write, range),
+            Schedule::Threads(_) => unreachable!("the plan is a CPU's"),
             Schedule::Product(product) => self.product(product, range, scratch),
         }
     }
@@ -173,23 +175,5 @@ impl<'a> Emitter<'a> {
     pub fn mask(&mut self, lanes: usize, is_set: impl Fn(usize) -> bool) -> Option<Value> {
         (!(0..lanes).all(&is_set))
             .then(|| self.b.lanes(Kind::Bool, (0..lanes).map(|lane| is_set(lane).into())))
-    }
-}
-
-pub(crate) fn real(element: Element) -> Value {
-    components(element)[0]
-}
-
-pub(crate) fn components(element: Element) -> SmallVec<[Value; 2]> {
-    match element {
-        Element::Real(value) => [value].into_iter().collect(),
-        Element::Complex(re, im) => [re, im].into(),
-    }
-}
-
-pub(crate) fn from_components(values: &[Value]) -> Element {
-    match *values {
-        [re, im] => Element::Complex(re, im),
-        _ => Element::Real(values[0]),
     }
 }

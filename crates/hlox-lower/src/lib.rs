@@ -6,8 +6,9 @@
 
 pub mod abi;
 mod combine;
-mod control;
+pub mod control;
 mod driver;
+pub mod elements;
 mod emitter;
 mod launch;
 mod linear;

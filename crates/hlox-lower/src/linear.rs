@@ -9,7 +9,8 @@ use hlox_plan::{Atom, Elementwise, Expr, ExprId, Index};
 use smallvec::{SmallVec, smallvec};
 
 use crate::control::advance;
-use crate::emitter::{Emitter, real};
+use crate::elements::real;
+use crate::emitter::Emitter;
 
 /// `value * scale`. The value is a scalar `I64`, or a vector of the emitter's index kind.
 #[derive(Clone, Copy, PartialEq, Eq)]

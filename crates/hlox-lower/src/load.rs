@@ -9,7 +9,8 @@ use hlox_plan::{BufferId, Index, windows};
 use smallvec::SmallVec;
 
 use crate::control::{advance, displaced};
-use crate::emitter::{Emitter, Span, from_components};
+use crate::elements::from_components;
+use crate::emitter::{Emitter, Span};
 use crate::linear::Linear;
 use crate::shuffle::{Pick, assemble};
 

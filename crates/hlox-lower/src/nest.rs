@@ -6,7 +6,8 @@ use hlox_kernel::{BinaryOp, Value};
 use hlox_plan::{Elementwise, Expr, Mode, members};
 
 use crate::control::{State, either};
-use crate::emitter::{Emitter, Span, real};
+use crate::elements::real;
+use crate::emitter::{Emitter, Span};
 use crate::loops::Walk;
 use crate::unroll;
 
@@ -37,7 +38,9 @@ impl Emitter<'_> {
         let (outer, inner) = loops.split_at(order.iter().filter(|&&axis| !is_inner(axis)).count());
         let across_lanes = vector_axis.filter(|&axis| is_inner(axis)).map(|_| step);
         match nest.mode {
-            Mode::Scatter => self.run_loops(outer, &Self::scatter_point),
+            Mode::Scatter | Mode::SortedScatter | Mode::AtomicScatter => {
+                self.run_loops(outer, &Self::scatter_point)
+            }
             _ if nest.reductions.is_empty() => {
                 self.run_loops(outer, &|emitter| emitter.store_all(nest.stores.iter()))
             }

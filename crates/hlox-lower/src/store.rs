@@ -5,7 +5,8 @@ use hlox_plan::{Store, windows};
 use smallvec::{SmallVec, smallvec};
 
 use crate::control::displaced;
-use crate::emitter::{Emitter, components};
+use crate::elements::components;
+use crate::emitter::Emitter;
 use crate::linear::Linear;
 use crate::load::{Cells, MAX_WINDOWS};
 use crate::shuffle::{Pick, assemble, first_lane};

@@ -1,7 +1,7 @@
 //! Floats of 16 bits and fewer, which live in `F32` registers.
 
 use hlox_ir::{ElementType, FloatFormat, NonFinite};
-use hlox_kernel::{Cast, Kind};
+use hlox_kernel::{Cast, GpuOp, Kind, Op};
 
 use crate::expr::Expr;
 use crate::real::parts::{Wide, power_of_two};
@@ -63,6 +63,9 @@ pub fn round(x: Expr, ty: ElementType) -> Expr {
         (ElementType::F64, _) => x.to(Kind::F64),
         (ElementType::F32, _) => x.to(Kind::F32),
         (ElementType::F16, Kind::F32) => from_bits(to_bits(x, ty), ty),
+        (ElementType::BF16, Kind::F32) if x.builder().is_for_gpu() => {
+            x.build(|b| b.lanewise(Op::Gpu(GpuOp::RoundToBf16), &[x.value], Kind::F32))
+        }
         (ElementType::BF16, Kind::F32) => round_keeping_nan(x, ty).replace(x.nan(), f64::NAN),
         // This format reaches the top of `F32`, which leaves no room for the rounding constant.
         (ElementType::F8E8M0FNU, _) => round_to_format(x.to(Kind::F64), format(ty)),
@@ -70,10 +73,15 @@ pub fn round(x: Expr, ty: ElementType) -> Expr {
     }
 }
 
-/// As [`round`], for the result of arithmetic on values of `ty`. If that is NaN, it is the default
+/// As [`round`], for the result of arithmetic on values of `ty`. If a CPU gives NaN, it is the default
 /// one or an operand, so its low bits are clear and rounding them leaves it alone.
 pub fn round_keeping_nan(x: Expr, ty: ElementType) -> Expr {
-    if ty == ElementType::BF16 { round_off_bits(x.bits(), 16).float() } else { round(x, ty) }
+    let keeps_payloads = !x.builder().is_for_gpu();
+    if ty == ElementType::BF16 && keeps_payloads {
+        round_off_bits(x.bits(), 16).float()
+    } else {
+        round(x, ty)
+    }
 }
 
 /// Rounds an integer to a multiple of `2^count`, with ties to even.

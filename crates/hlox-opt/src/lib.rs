@@ -31,6 +31,7 @@ mod swap;
 mod updates;
 mod walk;
 
+pub use control::trip_count;
 pub use options::{OPTIONS, OptionError, OptionSpec, Options, Processor, ShuffleInputs};
 pub use passes::{PASSES, Pass};
 pub use pipeline::{Optimized, PassStats, lower, optimize, run_passes};

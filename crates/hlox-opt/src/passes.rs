@@ -63,6 +63,7 @@ pub static PASSES: &[Pass] = &[
     required("expand-rng", expand::rng::expand, "Spell out rng_bit_generator in integer ops"),
     required("expand-select-and-scatter", expand::select_and_scatter::expand, "Spell out the gradient of pooling"),
     required("expand-combiners", expand::combiners::expand, "Reduce or scatter in a loop if the combiner has control flow or arrays"),
+    required("order-scatters", expand::scatter::order, "For a GPU, sort the updates of a scatter or match them with its elements"),
     optional("simplify-branches", Action::Rule(control::simplify_branches), "Inline a known branch, and forward results that all branches share"),
     optional("unroll", Action::Rule(control::unroll), "Unroll loops of one trip, or a few trips of elementwise ops"),
     optional("specialize", Action::Rule(control::specialize), "Merge equal carries, and sink constants, broadcasts and bounds into regions"),

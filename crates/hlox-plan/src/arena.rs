@@ -6,6 +6,8 @@ use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 /// Blocks start on cache lines.
 pub(crate) const ALIGNMENT: usize = 64;
 
+const MAX_NEAR_BYTES: usize = 16 << 10;
+
 /// A block that is in use from step `start` to step `end`, both included.
 #[derive(Clone, Copy)]
 pub(crate) struct Lifetime {
@@ -83,6 +85,28 @@ pub(crate) fn pack(blocks: &[Lifetime]) -> (Vec<usize>, usize) {
         total = free.top.max(total);
     }
     (offsets, total)
+}
+
+/// For a GPU: packs the small blocks from `first_own` on ahead of all others. Gives the offsets, the
+/// size of that part, and the size of the whole. If they `stay_apart`, small blocks share no
+/// memory, so that their steps can run side by side.
+pub(crate) fn pack_by_size(
+    blocks: &[Lifetime],
+    first_own: usize,
+    stay_apart: bool,
+) -> (Vec<usize>, usize, usize) {
+    let is_near = |number: usize| number >= first_own && blocks[number].bytes <= MAX_NEAR_BYTES;
+    let part = |near: bool| {
+        let own = |(number, block): (usize, &Lifetime)| Lifetime {
+            bytes: if is_near(number) == near { block.bytes } else { 0 },
+            end: if near && stay_apart { usize::MAX } else { block.end },
+            ..*block
+        };
+        pack(&blocks.iter().enumerate().map(own).collect::<Vec<_>>())
+    };
+    let [(near, near_bytes), (far, far_bytes)] = [true, false].map(part);
+    let offset = |number: usize| if is_near(number) { near[number] } else { near_bytes + far[number] };
+    ((0..blocks.len()).map(offset).collect(), near_bytes, near_bytes + far_bytes)
 }
 
 #[cfg(test)]

@@ -10,7 +10,7 @@ use hlox_ir::ElementType;
 use crate::arena::Lifetime;
 use crate::order::Accesses;
 use crate::task::{Buffer, Draft, Origin, Task};
-use crate::{BufferId, Nest, Target, tile};
+use crate::{BufferId, Device, Nest, tile};
 
 /// A smaller carry is cheaper to copy than to follow through changing addresses.
 const MIN_ROTATED_BYTES: usize = 1024;
@@ -52,25 +52,21 @@ struct Move {
 
 struct Assigner<'d, 'a> {
     draft: &'d mut Draft<'a>,
-    target: &'d Target,
+    device: Device<'d>,
     parameters: usize,
     is_tied: Vec<bool>,
     assignment: Assignment,
 }
 
-pub(crate) fn assign(
-    draft: &mut Draft,
-    parameters: usize,
-    is_loop_body: bool,
-    target: &Target,
-) -> Assignment {
+pub(crate) fn assign(draft: &mut Draft, parameters: usize, is_loop_body: bool, device: Device) -> Assignment {
     let mut is_tied = vec![false; parameters];
     draft.ties.iter().for_each(|&(parameter, _)| is_tied[parameter] = true);
-    let mut assigner = Assigner { draft, target, parameters, is_tied, assignment: Assignment::default() };
+    let mut assigner = Assigner { draft, device, parameters, is_tied, assignment: Assignment::default() };
     assigner.copy_before_updates();
     assigner.form_chains();
     let mut moves = assigner.place_results();
-    if is_loop_body {
+    // The steps of a GPU's loop are recorded once, with their addresses.
+    if is_loop_body && !device.is_gpu() {
         assigner.rotate(&mut moves);
     }
     assigner.copy_results(moves);
@@ -97,7 +93,7 @@ impl Assigner<'_, '_> {
         let copy = buffers.push(Buffer { origin: Origin::Fresh, ..buffers[source] });
         if buffers[copy].bytes() > 0 {
             let (element, count) = raw_form(&buffers[source]);
-            tile::standalone(Nest::copy(source, copy, element, count), self.target, buffers, tasks);
+            tile::standalone(Nest::copy(source, copy, element, count), self.device, buffers, tasks);
             self.assignment.copies += usize::from(buffers[copy].count > 1);
         }
         copy

@@ -83,7 +83,7 @@ impl Nest {
     }
 
     fn continues(&self, outer: usize, inner: usize) -> bool {
-        let in_order = self.mode != Mode::Scatter || inner == outer + 1;
+        let in_order = !self.mode.scatters() || inner == outer + 1;
         outer != inner
             && in_order
             && self.is_serial(outer) == self.is_serial(inner)

@@ -196,7 +196,7 @@ impl Exprs {
     }
 
     /// Which expressions `roots` need.
-    pub(crate) fn reachable(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<bool> {
+    pub fn reachable(&self, roots: impl IntoIterator<Item = ExprId>) -> Vec<bool> {
         let mut needed = vec![false; self.count()];
         roots.into_iter().for_each(|root| needed[root.index()] = true);
         for (id, typed) in self.iter().rev() {

@@ -9,13 +9,15 @@
 //! 4. `tile` splits large nests into tasks, and groups those that can share a tile of rows.
 //! 5. `assign` finds every buffer its place, in place where it can.
 //!
-//! Nothing here knows an instruction set: a [`Target`] gives a few figures.
+//! Nothing here knows an instruction set: a [`Device`] gives a few figures. For a GPU, `threads`
+//! takes the place of `schedule`, and a task is the work of one block.
 
 mod arena;
 mod assign;
 mod axes;
 mod batch;
 mod clusters;
+mod device;
 mod draft;
 mod expr;
 mod index;
@@ -31,8 +33,10 @@ mod program;
 mod schedule;
 mod storage;
 mod task;
+mod threads;
 mod tile;
 
+pub use device::{Device, Gpu, Target};
 pub use expr::{Elementwise, Expr, ExprId, Exprs, ScalarStep, Typed, VOLATILE, evaluate_scalar};
 use hlox_ir::{Location, Node};
 pub use index::{Atom, AxisSet, Index, members};
@@ -42,19 +46,9 @@ pub use product::{Packing, Product};
 pub use program::*;
 pub use schedule::{Schedule, windows};
 pub use task::BufferId;
-
-/// What planning needs to know about a processor.
-#[derive(Clone, Copy, Debug)]
-pub struct Target {
-    pub vector_bytes: usize,
-    pub vector_registers: usize,
-    /// Whether one instruction multiplies and sums pairs of bf16.
-    pub multiplies_pairs: bool,
-    /// One core's second-level cache.
-    pub cache_bytes: usize,
-    /// Shapes only those tasks whose results do not depend on their size.
-    pub threads: usize,
-}
+pub use threads::{
+    MULTIPROCESSORS, Matrices, Staging, TRANSPOSED_SIDE, Threads, VECTOR_BYTES, matrix_element,
+};
 
 impl Target {
     /// The lanes of the shortest vector.

@@ -78,7 +78,7 @@ enum Relation {
 
 fn relate(first: &Nest, second: &Nest) -> Option<Relation> {
     // Scalars need no merging: they end up in the driver's registers.
-    if first.points() == 1 || second.mode != Mode::Reduce || first.mode == Mode::Scatter {
+    if first.points() == 1 || second.mode != Mode::Reduce || first.mode.scatters() {
         return None;
     }
     let is_map = second.serial == 0;
@@ -176,7 +176,7 @@ fn drop_unread_stores(draft: &mut Draft) {
         let Task::Nest(nest) = task else { return true };
         let before = nest.stores.len();
         // The results of a scatter may depend on each other.
-        let keeps_all = nest.mode == Mode::Scatter && nest.stores.iter().any(|store| is_read[store.buffer]);
+        let keeps_all = nest.mode.scatters() && nest.stores.iter().any(|store| is_read[store.buffer]);
         nest.stores.retain(|store| keeps_all || is_read[store.buffer]);
         if nest.stores.len() < before {
             if nest.mode == Mode::Reduce && !nest.stores.iter().any(|store| nest.is_final(store)) {

@@ -21,7 +21,18 @@ pub enum Mode {
     /// There is at most one, and each point stores what has been accumulated up to it.
     Scan,
     /// Points run in order, because they may update the same element.
+    /// On a GPU, a point of any scatter whose offset lies past its buffer is skipped.
     Scatter,
+    /// On a GPU: the points that update one element are neighbours along the serial axes.
+    SortedScatter,
+    /// On a GPU: there are no serial axes, and the one store applies an integer op to what it replaces.
+    AtomicScatter,
+}
+
+impl Mode {
+    pub fn scatters(self) -> bool {
+        matches!(self, Mode::Scatter | Mode::SortedScatter | Mode::AtomicScatter)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -89,6 +100,11 @@ impl Nest {
         self.all_axes() & !self.serial
     }
 
+    /// The axes along which a GPU gives each point to threads of its own.
+    pub fn spread(&self) -> AxisSet {
+        if self.mode == Mode::SortedScatter { self.all_axes() } else { self.parallel() }
+    }
+
     pub fn is_serial(&self, axis: usize) -> bool {
         self.serial >> axis & 1 == 1
     }
@@ -135,7 +151,7 @@ impl Nest {
     /// Whether `new` may take the memory of `old` while this nest writes the one and reads the other.
     pub(crate) fn may_overwrite(&self, old: BufferId, new: BufferId) -> bool {
         let mut stores = self.stores.iter().filter(|store| store.buffer == new);
-        let only = stores.next().filter(|_| stores.next().is_none() && self.mode != Mode::Scatter);
+        let only = stores.next().filter(|_| stores.next().is_none() && !self.mode.scatters());
         self.loads()
             .all(|(buffer, offset)| buffer != old || only.is_some_and(|store| store.offset == *offset))
     }

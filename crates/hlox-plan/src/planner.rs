@@ -11,8 +11,8 @@ use crate::batch::Chunks;
 use crate::task::{Buffer, BufferList, Buffers, Draft, Opaque, Origin, Task};
 use crate::tile::{self, Group};
 use crate::{
-    Argument, BufferId, HostCall, Invocation, Kernel, KernelCall, Launch, Nest, Place, PlanError, Procedure,
-    Program, Rotation, Step, Target, Tiling, draft, merge, order,
+    Argument, BufferId, Device, HostCall, Invocation, Kernel, KernelCall, Launch, Nest, Place, PlanError,
+    Procedure, Program, Rotation, SCALAR_BYTES, Step, Tiling, draft, merge, order,
 };
 
 /// Further scalars go in the arena, which keeps the driver's stack frame small.
@@ -21,18 +21,19 @@ const MAX_SCALARS: usize = 2048;
 type Ties = Vec<(usize, usize)>;
 
 struct Planner<'t> {
-    target: &'t Target,
+    device: Device<'t>,
     entry: &'t Region,
     program: Program,
     kernels: IndexSet<Kernel, FxBuildHasher>,
     constants: IndexSet<Literal, FxBuildHasher>,
-    /// By region, ties and whether it is a loop's body.
-    procedures: FxHashMap<(Region, Ties, bool), usize>,
+    /// By region, ties, whether it is a loop's body, and whether one block runs it.
+    procedures: FxHashMap<(Region, Ties, bool, bool), usize>,
 }
 
-pub fn plan(module: &Module, target: &Target) -> Result<Program, PlanError> {
+pub fn plan<'t>(module: &'t Module, device: impl Into<Device<'t>>) -> Result<Program, PlanError> {
     let (program, kernels, constants, procedures) = Default::default();
-    let mut planner = Planner { target, entry: &module.main, program, kernels, constants, procedures };
+    let mut planner =
+        Planner { device: device.into(), entry: &module.main, program, kernels, constants, procedures };
     planner.procedure(&module.main, &module.donations, false)?;
     let Planner { program, kernels, constants, .. } = planner;
     Ok(Program {
@@ -49,6 +50,7 @@ struct Layout {
     /// For each task, where the memory of the procedures that it invokes starts.
     nested: Vec<usize>,
     arena_bytes: usize,
+    near_bytes: usize,
     scalars: usize,
 }
 
@@ -69,21 +71,22 @@ impl Planner<'_> {
         ties: &[(usize, usize)],
         is_loop_body: bool,
     ) -> Result<usize, PlanError> {
-        let key = (region.clone(), ties.to_vec(), is_loop_body);
+        let key = (region.clone(), ties.to_vec(), is_loop_body, matches!(self.device, Device::Block));
         if let Some(&known) = self.procedures.get(&key) {
             return Ok(known);
         }
-        let mut draft = draft::draft(region, ties)?;
+        let mut draft = draft::draft(region, ties, self.device)?;
         self.program.stats.merged_nests += merge::merge(&mut draft);
         order::sort(&mut draft);
-        self.program.stats.grouped_nests += tile::tile(&mut draft, self.target);
-        let assignment = assign::assign(&mut draft, region.parameters().len(), is_loop_body, self.target);
+        self.program.stats.grouped_nests += tile::tile(&mut draft, self.device);
+        let assignment = assign::assign(&mut draft, region.parameters().len(), is_loop_body, self.device);
         self.program.stats.copies += assignment.copies;
 
         let callees = draft.tasks.iter().map(|task| self.callees(task)).collect::<Result<Vec<_>, _>>()?;
-        let layout = self.lay_out(assignment, &callees, &draft);
+
         // The entry point's arguments are in no core's cache, or stay in the right one from call to call.
         let is_entry = region == self.entry;
+        let layout = self.lay_out(assignment, &callees, &draft, is_entry);
         let mut is_spread = SecondaryMap::new();
         (0..region.parameters().len()).for_each(|parameter| is_spread[BufferId::new(parameter)] = is_entry);
         let step = |(position, task): (usize, Task)| match task {
@@ -99,7 +102,9 @@ impl Planner<'_> {
         };
         let steps = draft.tasks.into_iter().enumerate().map(step).collect();
 
-        let Layout { assignment: Assignment { spares, rotations, .. }, arena_bytes, scalars, .. } = layout;
+        let Layout {
+            assignment: Assignment { spares, rotations, .. }, arena_bytes, near_bytes, scalars, ..
+        } = layout;
         let rotation = |(parameter, source): (usize, usize)| {
             let like = parameter
                 .checked_sub(region.parameters().len())
@@ -113,12 +118,13 @@ impl Planner<'_> {
             .enumerate()
             .filter(|(_, ty)| is_loop_body && ty.count() == 1 && ty.bytes() > 0);
         let scalar_carries = carries.map(|(carry, ty)| (carry, ty.element)).take(MAX_SCALARS).collect();
-        let (parameters, results) = (region.parameters().len(), region.results().len());
+
         self.program.procedures.push(Procedure {
-            parameters,
-            results,
+            parameter_types: region.parameter_types().to_vec(),
+            result_types: region.result_types().cloned().collect(),
             steps,
             arena_bytes,
+            near_bytes,
             scalars,
             scalar_carries,
             spare_bytes,
@@ -131,7 +137,11 @@ impl Planner<'_> {
     fn callees(&mut self, task: &Task) -> Result<Vec<usize>, PlanError> {
         let Task::Opaque(Opaque { node, ties, chunks, .. }) = task else { return Ok(Vec::new()) };
         if let Some(chunks) = chunks {
-            return Ok(vec![self.procedure(&chunks.region, ties, false)?]);
+            let outer = self.device;
+            self.device = if outer.is_gpu() { Device::Block } else { outer };
+            let callee = self.procedure(&chunks.region, ties, false);
+            self.device = outer;
+            return Ok(vec![callee?]);
         }
         match &node.op {
             Op::While { condition, body } => {
@@ -144,19 +154,25 @@ impl Planner<'_> {
         }
     }
 
-    fn lay_out(&mut self, assignment: Assignment, callees: &[Vec<usize>], draft: &Draft) -> Layout {
+    fn lay_out(
+        &mut self,
+        assignment: Assignment,
+        callees: &[Vec<usize>],
+        draft: &Draft,
+        is_entry: bool,
+    ) -> Layout {
         let procedures = &self.program.procedures;
         let nested = |(position, callees): (usize, &Vec<usize>)| {
             let own = || callees.iter().map(|&callee| &procedures[callee]);
             let spares =
                 own().flat_map(|callee| &callee.spare_bytes).map(|bytes| bytes.next_multiple_of(ALIGNMENT));
             let bytes = spares.sum::<usize>() + own().map(|callee| callee.arena_bytes).max().unwrap_or(0);
-            let is_shared = matches!(draft.tasks[position], Task::Opaque(Opaque { chunks: Some(_), .. }));
-            Lifetime {
-                start: position + 1,
-                end: position + 1,
-                bytes: bytes * if is_shared { self.target.threads } else { 1 },
-            }
+            let copies = match (&draft.tasks[position], self.device) {
+                (Task::Opaque(Opaque { chunks: Some(_), .. }), Device::Cpu(target)) => target.threads,
+                (Task::Opaque(Opaque { chunks: Some(chunks), .. }), Device::Gpu(_)) => chunks.count,
+                _ => 1,
+            };
+            Lifetime { start: position + 1, end: position + 1, bytes: bytes * copies }
         };
         let mut blocks: Vec<_> = callees.iter().enumerate().map(nested).collect();
         let mut scalars = 0;
@@ -179,13 +195,22 @@ impl Planner<'_> {
             }
         };
         let mut places: Vec<_> = assignment.chains.iter().map(place).collect();
-        let (offsets, arena_bytes) = arena::pack(&blocks);
+        let (offsets, near_bytes, arena_bytes) = match self.device {
+            Device::Cpu(_) => {
+                let (offsets, bytes) = arena::pack(&blocks);
+                (offsets, 0, bytes)
+            }
+            Device::Gpu(_) | Device::Block => {
+                let (offsets, near_bytes, bytes) = arena::pack_by_size(&blocks, callees.len(), is_entry);
+                (offsets, near_bytes, bytes + (scalars * SCALAR_BYTES).next_multiple_of(ALIGNMENT))
+            }
+        };
         for place in &mut places {
             if let Place::Arena(block) = place {
                 *block = offsets[*block];
             }
         }
-        Layout { assignment, places, nested: offsets, arena_bytes, scalars }
+        Layout { assignment, places, nested: offsets, arena_bytes, near_bytes, scalars }
     }
 
     fn opaque(
@@ -221,7 +246,11 @@ impl Planner<'_> {
         match (&node.op, index) {
             (_, Some(index)) => Step::Case { index, branches: callees.iter().map(invoke).collect() },
             (Op::While { .. }, _) => {
-                Step::While { condition: invoke(&callees[0]), body: invoke(&callees[1]) }
+                let trips = match self.device {
+                    Device::Gpu(gpu) => gpu.trips(function, node),
+                    _ => None,
+                };
+                Step::While { condition: invoke(&callees[0]), body: invoke(&callees[1]), trips }
             }
             (Op::Call(_), _) => Step::Call(invoke(&callees[0])),
             (op, _) => {
@@ -293,7 +322,7 @@ impl Planner<'_> {
         let mut nest = Nest::copy(a, new_b, element, count);
         nest.absorb(&Nest::copy(b, new_a, element, count), &[nest.position([0])], |buffer| buffer);
         let mut tasks = Vec::new();
-        tile::standalone(nest, self.target, &mut buffers, &mut tasks);
+        tile::standalone(nest, self.device, &mut buffers, &mut tasks);
         let Some(Task::Group(group)) = tasks.pop() else { unreachable!("a copy is one group") };
         self.launch(group, &buffers, &mut SecondaryMap::new(), |buffer| Place::Parameter(buffer.number() % 2))
     }

@@ -133,7 +133,7 @@ impl Display for Program {
                             plain(outputs)
                         )
                     }
-                    Step::While { condition, body } => {
+                    Step::While { condition, body, .. } => {
                         writeln!(f, "  while procedure{} do {body}", condition.procedure)
                     }
                     Step::Case { index, branches } => {

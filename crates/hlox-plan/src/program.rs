@@ -4,6 +4,9 @@ use hlox_ir::{ElementType, Literal, Location, Op, TensorType};
 
 use crate::{Nest, Schedule};
 
+/// The largest element, a complex number of two `f64`s.
+pub const SCALAR_BYTES: usize = 16;
+
 #[derive(Debug, Default)]
 pub struct Program {
     pub kernels: Vec<Kernel>,
@@ -24,6 +27,18 @@ pub struct Stats {
     pub shared_kernels: usize,
     /// Whole arrays copied because they could not be changed or returned in place.
     pub copies: usize,
+}
+
+impl Stats {
+    pub fn counts(self) -> [(&'static str, usize); 5] {
+        [
+            ("shared-kernels", self.shared_kernels),
+            ("merged-nests", self.merged_nests),
+            ("grouped-nests", self.grouped_nests),
+            ("divided-loops", self.divided_loops),
+            ("copies", self.copies),
+        ]
+    }
 }
 
 /// A nest whose buffers are numbered as its arguments.
@@ -85,10 +100,12 @@ pub enum Place {
 
 #[derive(Debug, Default)]
 pub struct Procedure {
-    pub parameters: usize,
-    pub results: usize,
     pub steps: Vec<Step>,
+    pub parameter_types: Vec<TensorType>,
+    pub result_types: Vec<TensorType>,
     pub arena_bytes: usize,
+    /// On a GPU: the start of the arena holds only small arrays, which suit shared memory.
+    pub near_bytes: usize,
     pub scalars: usize,
     /// For a loop's body: the carries of one element, which may live in registers.
     pub scalar_carries: Vec<(usize, ElementType)>,
@@ -96,6 +113,13 @@ pub struct Procedure {
     pub spare_bytes: Vec<usize>,
     /// For a loop's body: parameters that trade memory after each iteration, rather than copy it.
     pub rotations: Vec<Rotation>,
+}
+
+impl Procedure {
+    /// On a GPU, where a scalar that is not in a register lies in the arena.
+    pub fn scalar_offset(&self, number: usize) -> usize {
+        self.arena_bytes - (number + 1) * SCALAR_BYTES
+    }
 }
 
 /// Parameter `parameter` takes over the memory that `source` had.
@@ -119,6 +143,8 @@ pub enum Step {
     While {
         condition: Invocation,
         body: Invocation,
+        /// On a GPU, if it is known.
+        trips: Option<usize>,
     },
     Case {
         index: Place,

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 
 use crate::product::{self, Product};
 use crate::task::{Buffer, Buffers};
-use crate::{Atom, AxisSet, BufferId, Expr, ExprId, Index, Mode, Nest, Target, members, pairs, partials};
+use crate::{
+    Atom, AxisSet, BufferId, Expr, ExprId, Index, Mode, Nest, Target, Threads, members, pairs, partials,
+};
 
 /// A whole axis of up to this many vectors is one step, so that its lanes' indices are constants.
 const MAX_UNROLLED_VECTORS: usize = 4;
@@ -26,6 +28,8 @@ pub enum Schedule {
         write: usize,
     },
     Product(Box<Product>),
+    /// The one schedule of a GPU.
+    Threads(Threads),
 }
 
 pub(crate) struct Scheduled {

@@ -6,6 +6,7 @@
 
 use hlox_ir::{Function, Node, Op, Value};
 
+use crate::Device;
 use crate::draft::{concatenates_inline, contraction_size, is_padded, replaces_most, unrolled_terms};
 
 /// Bounds the recursion that builds a nest.
@@ -78,6 +79,7 @@ enum Class {
 
 struct Analysis<'a> {
     function: &'a Function,
+    device: Device<'a>,
     uses: Vec<Use>,
     /// The position of the first node that changes the value's memory in place.
     updated_at: Vec<usize>,
@@ -89,10 +91,11 @@ struct Analysis<'a> {
 }
 
 /// The fate of each node.
-pub(crate) fn decide(function: &Function) -> Vec<Fate> {
+pub(crate) fn decide(function: &Function, device: Device) -> Vec<Fate> {
     let count = function.value_count();
     let mut analysis = Analysis {
         function,
+        device,
         uses: vec![Use::None; count],
         updated_at: vec![usize::MAX; count],
         needed_at: vec![0; count],
@@ -132,6 +135,7 @@ impl Analysis<'_> {
     fn classify(&self, node: &Node) -> Class {
         let function = self.function;
         match &node.op {
+            _ if self.device.is_opaque(function, node) => Class::Root,
             // Inlined, such a read could land after the update and force a copy of the whole array.
             Op::Slice { .. } | Op::DynamicSlice { .. } | Op::Gather(_)
                 if self.needed_at[node.result(0).number()] > self.updated_at[node.operands[0].number()] =>
@@ -203,7 +207,7 @@ impl Analysis<'_> {
         match usage {
             // An array that is about to be changed is either in memory or computed straight into its copy.
             _ if is_update => Use::Once(self.new_root()),
-            _ if takes_memory(&node.op) => Use::Memory,
+            _ if self.device.is_opaque(self.function, node) => Use::Memory,
             Use::None | Use::Memory => usage,
             _ if self.repeats(node, position) => Use::Repeated(depth),
             Use::Once(path) if node.op.is_elementwise() => Use::Once(Path { depth, ..path }),
@@ -232,7 +236,9 @@ impl Analysis<'_> {
                 Op::Scatter { .. } => operand < self.count(node.operands[node.operands.len() - 1]),
                 Op::ReduceWindow { window, .. } => window.iter().any(|axis| axis.size > axis.stride),
                 Op::Dot { .. } => result * contraction_size(self.function, node) > operand,
-                Op::Convolution(convolution) => position == 1 || !is_padded(&convolution.window),
+                Op::Convolution(convolution) => {
+                    position == 1 || self.device.is_gpu() || !is_padded(&convolution.window)
+                }
                 _ => false,
             }
     }

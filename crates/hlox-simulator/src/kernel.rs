@@ -195,6 +195,7 @@ impl<'a> Translator<'a> {
                 Partner::Xor => Shuffle::Butterfly,
                 Partner::Below => Shuffle::Up,
             })),
+            GpuOp::RoundToBf16 => Operation::Lanewise(lanewise(&Op::Gpu(op), kind, kind)),
             GpuOp::Pack => Operation::Move,
             GpuOp::Atomic(op) => {
                 Operation::Atomic(at_address(Access::Full.bytes(kind)), lanewise(&Op::Binary(op), kind, kind))

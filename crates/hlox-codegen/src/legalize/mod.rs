@@ -7,7 +7,7 @@ mod lanes;
 mod narrow;
 
 use cranelift_entity::EntityRef;
-use hlox_kernel::{BinaryOp, Block, Builder, Cast, Edge, Function, Inst, Op, Terminator, Value};
+use hlox_kernel::{BinaryOp, Block, Builder, Cast, Edge, Function, Inst, Op, Terminator, UnaryOp, Value};
 use smallvec::SmallVec;
 
 use crate::{Isa, Layout};
@@ -27,6 +27,15 @@ pub fn legalize<T>(
         Some(legal) => compile(&legal, &Layout::new(&legal)),
         None => compile(function, &layout),
     }
+}
+
+/// For a GPU, which has all other scalar ops: `function` without `Exponent`, `Mantissa` and `Scale`.
+pub fn without_exponent_ops(function: Function) -> Function {
+    let is_legal: IsLegal = |_, inst, _| {
+        !matches!(inst.op, Op::Unary(UnaryOp::Exponent | UnaryOp::Mantissa) | Op::Binary(BinaryOp::Scale))
+    };
+    // Their expansions are the same for every instruction set.
+    rewritten(&function, &Layout::new(&function), Isa::ALL[0], is_legal).unwrap_or(function)
 }
 
 /// The legal form of `function`, unless it is legal already.

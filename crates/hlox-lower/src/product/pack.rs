@@ -4,7 +4,8 @@ use hlox_plan::{Packing, Product};
 
 use super::{Depth, Task};
 use crate::control::{State, offset};
-use crate::emitter::{Emitter, real};
+use crate::elements::real;
+use crate::emitter::Emitter;
 use crate::loops::Walk;
 
 impl Emitter<'_> {

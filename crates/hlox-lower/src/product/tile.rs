@@ -5,7 +5,8 @@ use hlox_plan::{Expr, Index, Packing, members};
 
 use super::{Depth, Task};
 use crate::control::{State, advance, displaced, either, offset};
-use crate::emitter::{Emitter, real};
+use crate::elements::real;
+use crate::emitter::Emitter;
 use crate::linear::Linear;
 use crate::load::Cells;
 

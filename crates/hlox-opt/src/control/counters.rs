@@ -1,6 +1,6 @@
 //! What a loop's counters say about its number of trips, and about their own bounds.
 
-use hlox_ir::{BinaryOp, Direction, ElementType, Function, Op, Value};
+use hlox_ir::{BinaryOp, Direction, ElementType, Function, Node, Op, Value};
 
 use super::loops::Loop;
 use crate::query::{Query, require};
@@ -22,9 +22,40 @@ struct Guard {
     is_exact: bool,
 }
 
+/// What is known of the values outside a loop.
+pub(super) trait Outside {
+    fn function(&self) -> &Function;
+    fn range(&self, x: Value) -> Range;
+}
+
+impl Outside for Rewriter<'_> {
+    fn function(&self) -> &Function {
+        self
+    }
+
+    fn range(&self, x: Value) -> Range {
+        Rewriter::range(self, x)
+    }
+}
+
+impl Outside for Function {
+    fn function(&self) -> &Function {
+        self
+    }
+
+    fn range(&self, x: Value) -> Range {
+        self.integer(x).map_or(Range::of_type(self.ty(x).element), Range::exactly)
+    }
+}
+
+/// How many trips `node` makes, if it is a loop whose condition only counts them.
+pub fn trip_count(function: &Function, node: &Node) -> Option<usize> {
+    Loop::new(&node.op, &node.operands).filter(|looped| !looped.condition.has_effect())?.trips(function)
+}
+
 impl Loop<'_> {
     /// The number of trips, if it is known.
-    pub fn trips(&self, g: &Rewriter) -> Option<usize> {
+    pub fn trips(&self, g: &impl Outside) -> Option<usize> {
         let test = self.condition.results()[0];
         if self.condition.integer(test) == Some(0) {
             return Some(0);
@@ -33,12 +64,12 @@ impl Loop<'_> {
     }
 
     /// Bounds on each carry as the body sees it.
-    pub fn carry_ranges(&self, g: &Rewriter) -> Vec<Range> {
+    pub fn carry_ranges(&self, g: &impl Outside) -> Vec<Range> {
         let mut guards = Vec::new();
         self.collect_guards(g, self.condition.results()[0], MAX_DEPTH, &mut guards);
         let trips = guards.iter().filter_map(|guard| guard.most_trips).fold(MOST_TRIPS, i128::min);
         let bound = |carry: usize| {
-            let whole = Range::of_type(g.element(self.operands[carry]));
+            let whole = Range::of_type(g.function().ty(self.operands[carry]).element);
             let drifted = self.step(g, carry).map(|step| {
                 let (start, steps) = (g.range(self.operands[carry]), (trips - 1).max(0));
                 Range { min: start.min + step.min.min(0) * steps, max: start.max + step.max.max(0) * steps }
@@ -52,12 +83,12 @@ impl Loop<'_> {
     }
 
     /// Bounds on what one trip adds to an integer carry.
-    pub fn step(&self, g: &Rewriter, carry: usize) -> Option<Range> {
-        require(g.element(self.operands[carry]).is_integer())?;
+    pub fn step(&self, g: &impl Outside, carry: usize) -> Option<Range> {
+        require(g.function().ty(self.operands[carry]).element.is_integer())?;
         self.distance(g, self.body.parameter(carry), self.body.results()[carry], MAX_DEPTH)
     }
 
-    fn distance(&self, g: &Rewriter, from: Value, to: Value, depth: usize) -> Option<Range> {
+    fn distance(&self, g: &impl Outside, from: Value, to: Value, depth: usize) -> Option<Range> {
         if from == to {
             return Some(Range::exactly(0));
         }
@@ -74,17 +105,17 @@ impl Loop<'_> {
     }
 
     /// Bounds on an integer of one of the loop's regions, without looking far.
-    fn range_in(&self, g: &Rewriter, region: &Function, x: Value) -> Range {
+    fn range_in(&self, g: &impl Outside, region: &Function, x: Value) -> Range {
         match region.definition(x) {
             None if self.is_invariant(x.number()) => g.range(self.operands[x.number()]),
             Some((Op::Convert(_), &[flag])) if region.ty(flag).element == ElementType::Bool => {
                 Range { min: 0, max: 1 }
             }
-            _ => region.integer(x).map_or(Range::of_type(region.ty(x).element), Range::exactly),
+            _ => region.range(x),
         }
     }
 
-    fn collect_guards(&self, g: &Rewriter, test: Value, depth: usize, guards: &mut Vec<Guard>) {
+    fn collect_guards(&self, g: &impl Outside, test: Value, depth: usize, guards: &mut Vec<Guard>) {
         match self.condition.definition(test) {
             Some((Op::Binary(BinaryOp::And), tests)) if depth > 0 => {
                 tests.iter().for_each(|&test| self.collect_guards(g, test, depth - 1, guards));
@@ -93,7 +124,7 @@ impl Loop<'_> {
         }
     }
 
-    fn guard(&self, g: &Rewriter, test: Value) -> Option<Guard> {
+    fn guard(&self, g: &impl Outside, test: Value) -> Option<Guard> {
         let (&Op::Compare { direction, .. }, &[a, b]) = self.condition.definition(test)? else { return None };
         let (lower, upper) = match direction {
             Direction::Lt | Direction::Le => (a, b),
@@ -109,7 +140,7 @@ impl Loop<'_> {
     /// counter negates them.
     fn approach(
         &self,
-        g: &Rewriter,
+        g: &impl Outside,
         counter: Value,
         bound: Value,
         gap: i128,
@@ -122,7 +153,9 @@ impl Loop<'_> {
             (mirror(g.range(self.operands[carry])), mirror(self.range_in(g, self.condition, bound)));
         let last = bound.max - gap;
         require(
-            step.min >= 0 && last + step.max <= mirror(Range::of_type(g.element(self.operands[carry]))).max,
+            step.min >= 0
+                && last + step.max
+                    <= mirror(Range::of_type(g.function().ty(self.operands[carry]).element)).max,
         )?;
         Some(Guard {
             carry,

@@ -16,6 +16,7 @@ use hlox_ir::{Op, Value, Values};
 
 pub(crate) use self::branches::{branch_to_select, simplify_branches};
 pub(crate) use self::counted::{unroll, unstack};
+pub use self::counters::trip_count;
 pub(crate) use self::hoist::hoist;
 use crate::rewriter::Rewriter;
 

@@ -4,6 +4,7 @@ pub(crate) mod combiners;
 pub(crate) mod linalg;
 pub(crate) mod rng;
 pub(crate) mod scan;
+pub(crate) mod scatter;
 pub(crate) mod select_and_scatter;
 mod serial;
 pub(crate) mod sort;

@@ -66,7 +66,7 @@ fn float_key(g: &mut Rewriter, x: Value, total_order: bool) -> Value {
     g.xor(bits, flip)
 }
 
-fn lexicographic_less(g: &mut Rewriter, arrays: &[Value], key_count: usize) -> Region {
+pub(super) fn lexicographic_less(g: &mut Rewriter, arrays: &[Value], key_count: usize) -> Region {
     let types: Vec<_> =
         arrays.iter().flat_map(|&array| [g.element(array); 2]).map(TensorType::scalar).collect();
     g.region(types, |g, arguments| {

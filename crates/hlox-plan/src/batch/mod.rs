@@ -4,21 +4,15 @@
 //! loop on its own chunk of the batch. Chunks follow from shapes alone, as tiles do.
 
 mod axes;
+mod lengths;
 
 use hlox_ir::{Builder, Dims, Function, Node, Op, Region, TensorType, Value};
 
 use self::axes::{Axes, Classes, is_control_flow};
+use self::lengths::{Load, MIN_CHUNK};
+use crate::Device;
 use crate::draft::contraction_size;
 
-/// Fewer lanes than this leave vectors part empty, and long chains waiting.
-const MIN_CHUNK: usize = 24;
-/// Element operations in one trip of one chunk, below which the calls cost too much.
-const MIN_CHUNK_WORK: usize = 4_000;
-/// Every chunk reads what has no batch axis, so that should stay in its cache.
-const MAX_SHARED_BYTES: usize = 256 << 10;
-/// The arrays are copied into chunks and back, which the loop's work must dwarf.
-const MIN_WORK_PER_ELEMENT: usize = 40;
-const MIN_WORK: usize = 3_000_000;
 /// Assumed of a loop that does not say by its stacks how long it is.
 const USUAL_TRIPS: usize = 16;
 
@@ -40,11 +34,15 @@ struct Resizer<'c> {
     work: [usize; 2],
 }
 
-pub(crate) fn split(function: &Function, node: &Node) -> Option<Chunks> {
+pub(crate) fn split(function: &Function, node: &Node, device: Device) -> Option<Chunks> {
     let Op::While { body, .. } = &node.op else { return None };
     let types: Vec<_> = node.operands.iter().map(|&operand| function.ty(operand).clone()).collect();
     let carries = &types[..node.results().len()];
-    if node.op.has_effect() || !carries.iter().flat_map(|ty| &ty.dims).any(|&size| size >= 2 * MIN_CHUNK) {
+    let shortest = if device.is_gpu() { 2 } else { 2 * MIN_CHUNK };
+    if matches!(device, Device::Block)
+        || node.op.has_effect()
+        || !carries.iter().flat_map(|ty| &ty.dims).any(|&size| size >= shortest)
+    {
         return None;
     }
     let mut builder = Builder::new(types.clone());
@@ -58,7 +56,7 @@ pub(crate) fn split(function: &Function, node: &Node) -> Option<Chunks> {
     let largest = (0..carries.len()).max_by_key(|&carry| carries[carry].count())?;
     let is_free = |&axis: &usize| !classes.is_blocked(axes.of(whole.parameter(largest), axis));
     let candidates: Dims = (0..types[largest].rank())
-        .filter(|&axis| types[largest].dims[axis] >= 2 * MIN_CHUNK)
+        .filter(|&axis| types[largest].dims[axis] >= shortest)
         .filter(is_free)
         .collect();
     candidates.into_iter().find_map(|axis| {
@@ -77,16 +75,15 @@ pub(crate) fn split(function: &Function, node: &Node) -> Option<Chunks> {
                 .map(|(ty, _)| size(ty))
                 .sum()
         };
-        let work = batched.saturating_mul(likely_trips(body));
-        let pays = work >= MIN_WORK.max(MIN_WORK_PER_ELEMENT.saturating_mul(total(true, TensorType::count)));
-        (pays && total(false, TensorType::bytes) <= MAX_SHARED_BYTES).then_some(())?;
-
-        let least = MIN_CHUNK
-            .max(MIN_CHUNK_WORK.max(8 * shared).div_ceil((batched / extent).max(1)))
-            .max(extent / 256);
-        let divisors = || (least..=extent / 2).filter(|length| extent.is_multiple_of(*length));
-        resizer.length =
-            divisors().find(|length| length % 16 == 0 && *length <= 4 * least).or(divisors().next())?;
+        let load = Load {
+            extent,
+            batched,
+            shared,
+            trips: likely_trips(body),
+            divided_elements: total(true, TensorType::count),
+            shared_bytes: total(false, TensorType::bytes),
+        };
+        resizer.length = if device.is_gpu() { load.block_length(body)? } else { load.core_length()? };
         Some(Chunks {
             region: resizer.function(&whole, &axes)?,
             count: extent / resizer.length,

@@ -24,7 +24,7 @@ impl<'a> Drafter<'a> {
                 self.place(node.result(0), Origin::Constant(zero));
                 return;
             }
-            Op::While { .. } => match batch::split(function, node) {
+            Op::While { .. } => match batch::split(function, node, self.device) {
                 Some(chunks) => return self.in_chunks(node, chunks),
                 None => (0..node.results().len()).map(|carry| (carry, carry)).collect(),
             },

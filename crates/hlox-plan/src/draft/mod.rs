@@ -18,13 +18,14 @@ pub(crate) use self::views::{concatenates_inline, replaces_most};
 use crate::expr::is_scalar;
 use crate::storage::{self, Fate};
 use crate::task::{Buffer, Buffers, Draft, Origin, Task};
-use crate::{BufferId, Index, Nest, PlanError};
+use crate::{BufferId, Device, Index, Nest, PlanError};
 
 /// A splat up to this size is kept as a constant; a larger one is filled in when it is needed.
 const MAX_SPLAT_CONSTANT_BYTES: usize = 256;
 
 struct Drafter<'a> {
     function: &'a Function,
+    device: Device<'a>,
     buffers: Buffers,
     /// The buffer of each value that has one so far.
     homes: Vec<Option<BufferId>>,
@@ -33,9 +34,14 @@ struct Drafter<'a> {
     padded: FxHashMap<products::PaddedInput, BufferId>,
 }
 
-pub(crate) fn draft<'a>(function: &'a Function, ties: &'a [(usize, usize)]) -> Result<Draft<'a>, PlanError> {
+pub(crate) fn draft<'a>(
+    function: &'a Function,
+    ties: &'a [(usize, usize)],
+    device: Device<'a>,
+) -> Result<Draft<'a>, PlanError> {
     let mut drafter = Drafter {
         function,
+        device,
         buffers: Buffers::new(),
         homes: vec![None; function.value_count()],
         tasks: Vec::new(),
@@ -44,7 +50,7 @@ pub(crate) fn draft<'a>(function: &'a Function, ties: &'a [(usize, usize)]) -> R
     for (position, parameter) in function.parameters().enumerate() {
         drafter.place(parameter, Origin::Parameter(position));
     }
-    for (node, fate) in function.nodes().iter().zip(storage::decide(function)) {
+    for (node, fate) in function.nodes().iter().zip(storage::decide(function, device)) {
         drafter.visit(node, fate)?;
     }
     let results = function.results().iter().map(|&result| drafter.buffer(result)).collect();
@@ -54,7 +60,7 @@ pub(crate) fn draft<'a>(function: &'a Function, ties: &'a [(usize, usize)]) -> R
 impl<'a> Drafter<'a> {
     fn visit(&mut self, node: &'a Node, fate: Fate) -> Result<(), PlanError> {
         let function = self.function;
-        let is_opaque = storage::takes_memory(&node.op);
+        let is_opaque = self.device.is_opaque(function, node);
         if fate != Fate::Dead && !is_opaque && !node.op.regions().into_iter().all(is_scalar) {
             return Err(PlanError::unsupported(
                 node,

@@ -1,13 +1,15 @@
 //! Dots and convolutions, as nests that sum products along their serial axes.
 
-use hlox_ir::{BinaryOp, Convolution, Dims, ElementType, Function, Node, Op, Value, WindowAxis, select_axes};
+use hlox_ir::{
+    BinaryOp, Convolution, Dims, ElementType, Function, Node, Op, Precision, Value, WindowAxis, select_axes,
+};
 
 use super::Drafter;
 use super::evaluate::{Coordinates, NestBuilder};
 use super::reductions::each_point;
 use super::views::Placement;
 use crate::task::Buffer;
-use crate::{BufferId, Combiner, Elementwise, Expr, ExprId, Index, Mode};
+use crate::{BufferId, Combiner, Elementwise, Expr, ExprId, Index, Mode, threads};
 
 /// A value, where its axes lie in a padded array, that array's shape, and the product's result type.
 pub(super) type PaddedInput = (Value, Vec<Placement>, Dims, ElementType);
@@ -24,6 +26,13 @@ pub(crate) fn contraction_size(function: &Function, node: &Node) -> usize {
 
 pub(crate) fn is_padded(window: &[WindowAxis]) -> bool {
     window.iter().any(|axis| axis.low > 0 || axis.high > 0 || axis.base_dilation > 1)
+}
+
+/// Where each axis of the input lies once it is padded.
+fn placements(Convolution { input, window, .. }: &Convolution) -> Vec<Placement> {
+    let mut placements = vec![Placement::UNMOVED; window.len() + 2];
+    input.spatial.iter().zip(window).for_each(|(&own, axis)| placements[own] = Placement::of(axis.padding()));
+    placements
 }
 
 /// Narrow integers are summed in 32 bits, which wraps to the same result.
@@ -85,6 +94,16 @@ impl NestBuilder<'_> {
         self.nest.exprs.convert(total, element)
     }
 
+    /// Rounds the factors of the nest's product to what tensor cores take, where that is allowed and pays.
+    fn round_factors(&mut self, precision: &Precision) {
+        if threads::has_rough_factors(&self.nest, precision) {
+            for factor in &mut self.nest.reductions[0].inputs {
+                *factor =
+                    self.nest.exprs.apply(Elementwise::ReducePrecision(8, 10), &[*factor], ElementType::F32);
+            }
+        }
+    }
+
     /// Stores the sum of the factors' products as the element of `result` at `at`.
     fn store_sum(&mut self, factors: [ExprId; 2], result: Value, at: &[Index], buffer: BufferId) {
         let ty = self.function.ty(result);
@@ -108,7 +127,7 @@ impl NestBuilder<'_> {
 
 impl Drafter<'_> {
     pub(super) fn dot(&mut self, node: &Node) {
-        let function = self.function;
+        let (function, is_gpu) = (self.function, self.device.is_gpu());
         self.nest_for(node, |builder, buffers| {
             let outer = builder.axes(&function.ty(node.result(0)).dims);
             let inner: Coordinates = contracted_dims(function, node)
@@ -117,6 +136,9 @@ impl Drafter<'_> {
                 .collect();
             let factors = builder.factors(node, &outer, &inner);
             builder.store_sum(factors, node.result(0), &outer, buffers[0]);
+            if let (true, Op::Dot { precision, .. }) = (is_gpu, &node.op) {
+                builder.round_factors(precision);
+            }
         });
     }
 
@@ -125,7 +147,9 @@ impl Drafter<'_> {
         let Convolution { input, kernel, output, window, .. } = convolution;
         let [kernel_dims, result_dims] =
             [node.operands[1], node.result(0)].map(|value| &function.ty(value).dims);
-        let padded = is_padded(window).then(|| self.padded_input(node, convolution));
+        // A GPU tests each element once, on its way into shared memory.
+        let is_gpu = self.device.is_gpu();
+        let padded = (is_padded(window) && !is_gpu).then(|| self.padded_input(node, convolution));
         self.nest_for(node, |builder, buffers| {
             let groups = convolution.feature_groups * convolution.batch_groups;
             let mut group = Index::default();
@@ -157,7 +181,7 @@ impl Drafter<'_> {
             for (spatial, axis) in window.iter().enumerate() {
                 let tap = &mut in_kernel[kernel.spatial[spatial]];
                 let start = at[output.spatial[spatial]]
-                    .affine(axis.stride as i64, if padded.is_some() { 0 } else { -axis.low });
+                    .affine(axis.stride as i64, if is_padded(window) { 0 } else { -axis.low });
                 in_input[input.spatial[spatial]] = start.plus(tap, axis.window_dilation as i64);
                 if axis.reversed {
                     *tap = tap.affine(-1, axis.size as i64 - 1);
@@ -169,11 +193,18 @@ impl Drafter<'_> {
                     let load = Expr::Load(*buffer, Index::linearize(&in_input, dims));
                     builder.nest.exprs.add(load, sum_type(convolution.element))
                 }
+                None if is_padded(window) => {
+                    let zero = builder.zero(function.ty(node.operands[0]).element);
+                    builder.padded(node.operands[0], &in_input, placements(convolution).into_iter(), zero)
+                }
                 None => builder.value_at(node.operands[0], in_input),
             };
             let weight = builder.value_at(node.operands[1], in_kernel);
             let factors = [pixel, weight].map(|factor| builder.summand(factor, convolution.element));
             builder.store_sum(factors, node.result(0), &at, buffers[0]);
+            if is_gpu {
+                builder.round_factors(&convolution.precision);
+            }
         });
     }
 
@@ -182,14 +213,13 @@ impl Drafter<'_> {
         let input = node.operands[0];
         let summed = sum_type(convolution.element);
         let mut dims = self.function.ty(input).dims.clone();
-        let mut placements = vec![Placement::UNMOVED; dims.len()];
+
         for (spatial, axis) in convolution.window.iter().enumerate() {
             let results = self.function.ty(node.result(0)).dims[convolution.output.spatial[spatial]];
             let own = convolution.input.spatial[spatial];
             dims[own] = (results - 1) * axis.stride + axis.span();
-            placements[own] = Placement::of(axis.padding());
         }
-        let key = (input, placements, dims.clone(), convolution.element);
+        let key = (input, placements(convolution), dims.clone(), convolution.element);
         if let Some(&buffer) = self.padded.get(&key) {
             return (buffer, dims);
         }

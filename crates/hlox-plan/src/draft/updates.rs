@@ -1,6 +1,6 @@
 //! Dynamic updates and scatters: nests over the update alone, which change a buffer in place.
 
-use hlox_ir::{BinaryOp, Direction, ElementType, Function, Node, Region, Scalar, Scatter, Value};
+use hlox_ir::{BinaryOp, Direction, ElementType, Function, Node, Region, Scatter, Value, other_axes};
 
 use super::Drafter;
 use super::evaluate::{Coordinates, NestBuilder};
@@ -16,6 +16,16 @@ const MAX_COPY_BYTES: usize = 256 << 10;
 const MIN_SHARE: usize = 1 << 14;
 
 impl NestBuilder<'_> {
+    /// An integer that is 1 unless all of the conditions hold, if there are any.
+    fn any_fails(&mut self, conditions: impl Iterator<Item = ExprId>) -> Option<ExprId> {
+        let exprs = &mut self.nest.exprs;
+        let all = conditions.reduce(|all, next| {
+            exprs.apply(Elementwise::Binary(BinaryOp::And), &[all, next], ElementType::Bool)
+        })?;
+        let [zero, one] = [0, 1].map(|bits| exprs.add(Expr::Constant(bits), ElementType::U32));
+        Some(exprs.select(all, zero, one))
+    }
+
     /// The integer `start` as an index in `0..=max`, and whether it lay there.
     fn checked_start(&mut self, start: ExprId, max: usize) -> (Index, ExprId) {
         let exprs = &mut self.nest.exprs;
@@ -66,10 +76,16 @@ impl Drafter<'_> {
 
     pub(super) fn scatter(&mut self, node: &Node, scatter: &Scatter, combiner: &Region) {
         let updates = &node.operands[node.results().len() + 1..];
+        if self.device.is_gpu() {
+            let mode = gpu_mode(self.function, node, scatter, combiner);
+            return self.update(node, updates, |builder, buffers| {
+                builder.scatter(node, scatter, combiner, buffers, Racing::Gpu(mode))
+            });
+        }
         match private_copies(self.function, node, scatter, combiner) {
             Some((copies, identity)) => self.scatter_in_copies(node, scatter, combiner, copies, identity),
             None => self.update(node, updates, |builder, buffers| {
-                builder.scatter(node, scatter, combiner, buffers, 1)
+                builder.scatter(node, scatter, combiner, buffers, Racing::Copies(1))
             }),
         }
     }
@@ -91,7 +107,7 @@ impl Drafter<'_> {
             let value = builder.nest.exprs.add(Expr::Constant(identity), ty.element);
             builder.store(empty, offset, value);
         });
-        self.nest(|builder| builder.scatter(node, scatter, combiner, &[filled], copies));
+        self.nest(|builder| builder.scatter(node, scatter, combiner, &[filled], Racing::Copies(copies)));
         self.nest_for(node, |builder, buffers| {
             let at = builder.axes(&ty.dims);
             let offset = Index::linearize(&at, &ty.dims);
@@ -117,33 +133,52 @@ fn private_copies(
     combiner: &Region,
 ) -> Option<(usize, u128)> {
     let (ty, updates) = (function.ty(node.result(0)), function.ty(*node.operands.last()?));
-    let identity = match combiner
+    let op = combiner
         .sole_op()
-        .filter(|_| !ty.element.is_complex() && scatter.input_batching_dims.is_empty())?
-    {
-        BinaryOp::Add => Scalar::Float(-0.0),
-        BinaryOp::Maximum => Scalar::lowest(ty.element),
-        BinaryOp::Minimum => Scalar::highest(ty.element),
-        _ => return None,
-    };
+        .filter(|op| *op != BinaryOp::Multiply && scatter.input_batching_dims.is_empty())?;
+    let identity = op.identity(ty.element)?;
     let (_, batch) = partition(updates.dims.to_vec(), &scatter.update_window_dims);
     let most =
         MAX_COPIES.min(updates.count() / (UPDATES_PER_COPY * ty.count())).min(updates.count() / MIN_SHARE);
     let copies = (2..=most).rfind(|&copies| batch.first().is_some_and(|size| size.is_multiple_of(copies)))?;
-    (ty.element.bits() >= 32 && ty.bytes() <= MAX_COPY_BYTES)
-        .then(|| (copies, identity.convert(ty.element).to_bits(ty.element)))
+    (ty.element.bits() >= 32 && ty.bytes() <= MAX_COPY_BYTES).then(|| (copies, identity.to_bits(ty.element)))
+}
+
+/// How threads keep from updating one element at once.
+#[derive(Clone, Copy)]
+enum Racing {
+    /// Each scatters a share of the updates into its own one of this many arrays.
+    Copies(usize),
+    /// As the mode says, or with no need to if there is none.
+    Gpu(Option<Mode>),
+}
+
+fn gpu_mode(function: &Function, node: &Node, scatter: &Scatter, combiner: &Region) -> Option<Mode> {
+    let (result, updates) =
+        (function.ty(node.result(0)), function.ty(node.operands[node.operands.len() - 1]));
+    let gather = scatter.as_gather(result.rank(), &updates.dims);
+    let indices = function.ty(node.operands[node.results().len()]);
+    let rows =
+        other_axes(indices.rank(), &[&[scatter.index_vector_dim], &scatter.scatter_indices_batching_dims]);
+    let has_whole_rows =
+        rows.len() == 1 && gather.start_index_map.iter().all(|&axis| gather.slice_sizes[axis] == 1);
+    match combiner.sole_op() {
+        _ if scatter.unique_indices || rows.iter().all(|&axis| indices.dims[axis] == 1) => None,
+        Some(op) if op.is_atomic_on(result.element) => Some(Mode::AtomicScatter),
+        _ if scatter.indices_are_sorted && has_whole_rows => Some(Mode::SortedScatter),
+        _ => Some(Mode::Scatter),
+    }
 }
 
 impl NestBuilder<'_> {
-    /// Scatters into `buffers`, or a share of the updates into each of the `copies` that they hold. A
-    /// dropped update writes back what its clamped target held, so the nest needs no branches.
+    /// On a CPU, a dropped update writes back what its clamped target held, so the nest needs no branches.
     fn scatter(
         &mut self,
         node: &Node,
         scatter: &Scatter,
         combiner: &Region,
         buffers: &[BufferId],
-        copies: usize,
+        racing: Racing,
     ) {
         let function = self.function;
         let count = node.results().len();
@@ -152,18 +187,26 @@ impl NestBuilder<'_> {
         let update_dims = &function.ty(updates[0]).dims;
         let (window_dims, batch_dims) = partition(update_dims.to_vec(), &scatter.update_window_dims);
         let gather = scatter.as_gather(dims.len(), update_dims);
-        self.nest.mode = Mode::Scatter;
+        let (copies, mode) = match racing {
+            Racing::Copies(copies) => (copies, Some(Mode::Scatter)),
+            Racing::Gpu(mode) => (1, mode),
+        };
+        self.nest.mode = mode.unwrap_or(Mode::Scatter);
+        let is_ordered = matches!(mode, Some(Mode::Scatter | Mode::SortedScatter));
         let copy = self.nest.add_axis(copies, false);
         // Two points can meet unless they differ along an axis that no index moves.
         let batch_axis = |(position, &size): (usize, &usize)| {
             let in_indices = position + usize::from(position >= scatter.index_vector_dim);
             let share = if position == 0 { size / copies } else { size };
-            let own = self.nest.add_axis(share, !scatter.scatter_indices_batching_dims.contains(&in_indices));
+            let own = self
+                .nest
+                .add_axis(share, is_ordered && !scatter.scatter_indices_batching_dims.contains(&in_indices));
             if position == 0 { own.plus(&copy, share as i64) } else { own }
         };
         let batch: Coordinates = batch_dims.iter().enumerate().map(batch_axis).collect();
-        let window_axis =
-            |(axis, &size)| self.nest.add_axis(size, scatter.scatter_dims_to_operand_dims.contains(axis));
+        let window_axis = |(axis, &size)| {
+            self.nest.add_axis(size, is_ordered && scatter.scatter_dims_to_operand_dims.contains(axis))
+        };
         let window: Coordinates = gather.window_axes().iter().zip(&window_dims).map(window_axis).collect();
         let mut at = batch.clone();
         scatter.update_window_dims.iter().zip(&window).for_each(|(&axis, own)| at.insert(axis, own.clone()));
@@ -177,7 +220,13 @@ impl NestBuilder<'_> {
             target[axis] = start.plus(&target[axis], 1);
         }
 
-        let offset = Index::linearize(&target, dims).plus(&copy, function.ty(node.result(0)).count() as i64);
+        let size = function.ty(node.result(0)).count() as i64;
+        let mut offset = Index::linearize(&target, dims).plus(&copy, size);
+        if let Racing::Gpu(_) = racing
+            && let Some(is_dropped) = self.any_fails(conditions.drain(..))
+        {
+            offset = offset.plus(&self.clamp(is_dropped, 1), size);
+        }
         let previous = |(&buffer, result)| {
             self.nest.exprs.add(Expr::Previous(buffer, offset.clone()), function.ty(result).element)
         };

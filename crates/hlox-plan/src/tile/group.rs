@@ -34,8 +34,8 @@ pub(crate) struct Group {
 }
 
 impl Group {
-    pub(super) fn single(scheduled: Scheduled) -> Self {
-        let member = Member::new(scheduled);
+    pub(super) fn single(scheduled: Scheduled, buffers: &Buffers) -> Self {
+        let member = Member::new(scheduled, buffers);
         let units = member.extent() / member.grain();
         Self {
             members: vec![member],
@@ -52,9 +52,7 @@ impl Group {
 
     /// The most equal parts that another group could share. A product can only share whole matrices.
     pub(super) fn shared_units(&self) -> usize {
-        self.members
-            .iter()
-            .fold(self.units, |units, member| gcd(units, member.nest().span(member.row_axes())))
+        self.members.iter().fold(self.units, |units, member| gcd(units, member.nest().span(member.rows)))
     }
 
     pub(super) fn cycles(&self) -> f64 {

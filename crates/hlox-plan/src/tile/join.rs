@@ -6,11 +6,11 @@ use rustc_hash::FxHashMap;
 use super::Group;
 use super::group::TASK_CYCLES;
 use super::member::MIN_UNITS;
-use crate::BufferId;
 use crate::axes::gcd;
 use crate::clusters::Clusters;
 use crate::order::{Accesses, TaskList};
 use crate::task::{BufferList, Buffers, Draft, Task};
+use crate::{BufferId, Device, threads};
 
 const MAX_MEMBERS: usize = 200;
 
@@ -56,15 +56,17 @@ impl Footprint {
 }
 
 /// Returns how many joins it made.
-pub(super) fn form_groups(draft: &mut Draft) -> usize {
+pub(super) fn form_groups(draft: &mut Draft, device: Device) -> usize {
     let accesses = Accesses::of(draft);
     let buffers = &draft.buffers;
     let mut tasks: Vec<_> = draft.tasks.drain(..).map(Some).collect();
     let footprint = |(task, writes): (&Option<Task>, &BufferList)| match task {
-        Some(Task::Group(group)) if group.shared_units() >= MIN_UNITS => writes
-            .iter()
-            .all(|&buffer| buffers[buffer].updated().is_none())
-            .then(|| Footprint::of(group, buffers)),
+        Some(Task::Group(group)) if group.shared_units() >= if device.is_gpu() { 2 } else { MIN_UNITS } => {
+            writes
+                .iter()
+                .all(|&buffer| buffers[buffer].updated().is_none())
+                .then(|| Footprint::of(group, buffers))
+        }
         _ => None,
     };
     let mut footprints: Vec<_> = tasks.iter().zip(&accesses.writes).map(footprint).collect();
@@ -81,9 +83,13 @@ pub(super) fn form_groups(draft: &mut Draft) -> usize {
             };
             let Ok([Some(own), Some(other)]) = footprints.get_disjoint_mut([first, second]) else { continue };
             let units = gcd(a.shared_units(), b.shared_units());
-            let is_worthwhile = units >= MIN_UNITS && own.cycles + other.cycles >= TASK_CYCLES;
-            let fits = a.members.len() + b.members.len() <= MAX_MEMBERS;
-            if is_worthwhile && fits && own.feeds_locally(other) && clusters.can_join(first, second) {
+            let (members, cycles) = (a.members.len() + b.members.len(), own.cycles + other.cycles);
+            let is_worthwhile = match device {
+                Device::Cpu(_) => units >= MIN_UNITS && cycles >= TASK_CYCLES && members <= MAX_MEMBERS,
+                Device::Gpu(_) => threads::shares_rows(members, units, cycles),
+                Device::Block => false,
+            };
+            if is_worthwhile && own.feeds_locally(other) && clusters.can_join(first, second) {
                 clusters.join(first, second);
                 own.absorb(std::mem::take(other));
                 a.members.append(&mut b.members);
@@ -97,7 +103,7 @@ pub(super) fn form_groups(draft: &mut Draft) -> usize {
     joins
 }
 
-pub(super) fn find_internal_buffers(draft: &mut Draft) {
+pub(super) fn find_internal_buffers(draft: &mut Draft, device: Device) {
     let accesses = Accesses::of(draft);
     let mut is_result = SecondaryMap::<BufferId, bool>::new();
     draft.results.iter().for_each(|&result| is_result[result] = true);
@@ -108,5 +114,8 @@ pub(super) fn find_internal_buffers(draft: &mut Draft) {
             !is_result[buffer] && is_own(&accesses.readers[buffer]) && is_own(&accesses.writers[buffer])
         };
         group.internal = accesses.writes[position].iter().copied().filter(is_internal).collect();
+        if device.is_gpu() {
+            threads::fit_shared_memory(group, &draft.buffers);
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::axes::gcd;
 use crate::schedule::Scheduled;
-use crate::task::Buffer;
-use crate::{AxisSet, Index, Mode, Nest, Schedule, members};
+use crate::task::{Buffer, Buffers};
+use crate::{AxisSet, Index, Mode, Nest, Schedule, members, threads};
 
 /// An axis shorter than this gives too few tasks.
 pub(super) const MIN_UNITS: usize = 16;
@@ -12,8 +12,10 @@ pub(super) const MAX_SERIAL_POINTS: usize = 1 << 15;
 
 pub(crate) struct Member {
     pub scheduled: Scheduled,
-    /// The axis that tasks divide. A product numbers its tasks itself.
+    /// The axis that tasks divide. A product, and any nest on a GPU, numbers its tasks itself.
     pub axis: Option<usize>,
+    /// The axes whose row-major position says which rows a task has.
+    pub(super) rows: AxisSet,
 }
 
 /// Whether the nest sums many long rows of one large matrix, as a vector times a matrix does.
@@ -27,15 +29,22 @@ fn sums_wide_rows(nest: &Nest, vector_axis: usize) -> bool {
         && nest.span(nest.serial) >= 256
 }
 
+fn is_local(nest: &Nest, rows: AxisSet, grain: usize, offset: &Index, buffer: &Buffer) -> bool {
+    let (row, _) = nest.position(members(rows)).divide(grain as i64, &nest.extents);
+    let rows = nest.span(rows) / grain;
+    let (low, high) = offset.clone().plus(&row, -((buffer.count / rows) as i64)).range(&nest.extents);
+    buffer.count.is_multiple_of(rows) && low >= 0 && high < (buffer.count / rows) as i64
+}
+
 impl Member {
-    pub(super) fn new(scheduled: Scheduled) -> Self {
+    pub(super) fn new(scheduled: Scheduled, buffers: &Buffers) -> Self {
         let nest = &scheduled.nest;
         let serial_points = nest.span(nest.serial);
         let may_tile =
             |&axis: &usize| !nest.is_serial(axis) || nest.mode == Mode::Reduce && nest.extents[axis] > 64;
         let longest = |axes| members(axes).rev().max_by_key(|&axis| nest.extents[axis]);
         let axis = match (&scheduled.schedule, nest.mode) {
-            (Schedule::Product(_), _) => None,
+            (Schedule::Product(_) | Schedule::Threads(_), _) => None,
             (_, Mode::Scatter) => members(nest.parallel()).next(),
             (_, Mode::Reduce) if serial_points > MAX_SERIAL_POINTS => {
                 members(nest.serial).find(|&axis| nest.extents[axis] >= MIN_UNITS).or(longest(nest.serial))
@@ -47,7 +56,14 @@ impl Member {
                 .find(|&axis| nest.extents[axis] >= MIN_UNITS)
                 .or(longest(nest.parallel())),
         };
-        Self { scheduled, axis }
+        let rows = match &scheduled.schedule {
+            Schedule::Product(product) => product.outer(nest),
+            Schedule::Threads(own) => threads::row_axes(nest, own, |rows, buffer, offset| {
+                is_local(nest, rows, 1, offset, &buffers[buffer])
+            }),
+            _ => axis.map_or(0, |axis| 1 << axis),
+        };
+        Self { scheduled, axis, rows }
     }
 
     pub fn nest(&self) -> &Nest {
@@ -58,6 +74,7 @@ impl Member {
     pub fn extent(&self) -> usize {
         match &self.scheduled.schedule {
             Schedule::Product(product) => product.tasks(self.nest()),
+            Schedule::Threads(threads) => threads.units(self.nest()),
             _ => self.axis.map_or(1, |axis| self.nest().extents[axis]),
         }
     }
@@ -73,24 +90,9 @@ impl Member {
         self.axis.is_some_and(|axis| self.nest().is_serial(axis))
     }
 
-    /// The axes whose row-major position says which rows a task has.
-    pub(super) fn row_axes(&self) -> AxisSet {
-        match &self.scheduled.schedule {
-            Schedule::Product(product) => product.outer(self.nest()),
-            _ => self.axis.map_or(0, |axis| 1 << axis),
-        }
-    }
-
     /// Whether each row touches only its own equal part of the buffer.
     pub(super) fn is_local(&self, offset: &Index, buffer: &Buffer) -> bool {
-        let nest = self.nest();
-        let position = nest.position(members(self.row_axes()));
-        [1, self.grain()].into_iter().any(|grain| {
-            let (row, _) = position.divide(grain as i64, &nest.extents);
-            let rows = nest.span(self.row_axes()) / grain;
-            let (low, high) = offset.clone().plus(&row, -((buffer.count / rows) as i64)).range(&nest.extents);
-            buffer.count.is_multiple_of(rows) && low >= 0 && high < (buffer.count / rows) as i64
-        })
+        [1, self.grain()].into_iter().any(|grain| is_local(self.nest(), self.rows, grain, offset, buffer))
     }
 
     /// The least power of two of units whose tiles are whole steps of `lanes` along a vector axis.
@@ -98,7 +100,7 @@ impl Member {
         let is_across_lanes = match self.scheduled.schedule {
             Schedule::Vector(axis) => self.axis == Some(axis),
             Schedule::Transpose { read, write } => self.axis == Some(read) || self.axis == Some(write),
-            Schedule::Scalar | Schedule::Product(_) => false,
+            Schedule::Scalar | Schedule::Product(_) | Schedule::Threads(_) => false,
         };
         if is_across_lanes { lanes / gcd(lanes, self.extent() / units) } else { 1 }
     }

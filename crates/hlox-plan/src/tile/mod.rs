@@ -13,53 +13,65 @@ mod member;
 pub(crate) use self::group::Group;
 use self::group::TASK_CYCLES;
 use self::join::{find_internal_buffers, form_groups};
+pub(crate) use self::member::Member;
 use crate::schedule::Scheduler;
 use crate::task::{Buffers, Draft, Task};
-use crate::{Nest, Target, order};
+use crate::{Device, Nest, order, threads};
 
 /// Schedules and tiles one nest, as groups of one.
-pub(crate) fn standalone<'a>(nest: Nest, target: &Target, buffers: &mut Buffers, tasks: &mut Vec<Task<'a>>) {
-    for group in singles(nest, target, buffers) {
-        finish(group, target, buffers, tasks);
+pub(crate) fn standalone<'a>(nest: Nest, device: Device, buffers: &mut Buffers, tasks: &mut Vec<Task<'a>>) {
+    for group in singles(nest, device, buffers) {
+        finish(group, device, buffers, tasks);
     }
 }
 
-fn singles(nest: Nest, target: &Target, buffers: &mut Buffers) -> impl Iterator<Item = Group> + use<> {
-    let mut scheduler = Scheduler { target, buffers, scheduled: Vec::new() };
-    scheduler.add(nest);
-    scheduler.scheduled.into_iter().map(Group::single)
+fn singles(nest: Nest, device: Device, buffers: &mut Buffers) -> Vec<Group> {
+    let scheduled = match device {
+        Device::Cpu(target) => {
+            let mut scheduler = Scheduler { target, buffers, scheduled: Vec::new() };
+            scheduler.add(nest);
+            scheduler.scheduled
+        }
+        Device::Gpu(_) => threads::schedule(nest, buffers),
+        Device::Block => vec![threads::in_one_block(nest)],
+    };
+    scheduled.into_iter().map(|scheduled| Group::single(scheduled, buffers)).collect()
 }
 
-fn finish<'a>(mut group: Group, target: &Target, buffers: &mut Buffers, tasks: &mut Vec<Task<'a>>) {
-    group.choose_tile();
+fn finish<'a>(mut group: Group, device: Device, buffers: &mut Buffers, tasks: &mut Vec<Task<'a>>) {
+    if device.is_gpu() {
+        group.tile = threads::choose_tile(&group)
+    } else {
+        group.choose_tile()
+    }
     let combining = group.split_reductions(buffers);
     tasks.push(Task::Group(group));
-    combining.into_iter().for_each(|nest| standalone(nest, target, buffers, tasks));
+    combining.into_iter().for_each(|nest| standalone(nest, device, buffers, tasks));
 }
 
 /// Turns every nest into a member of a group. Returns how many joined another.
-pub(crate) fn tile(draft: &mut Draft, target: &Target) -> usize {
+pub(crate) fn tile(draft: &mut Draft, device: Device) -> usize {
     for task in std::mem::take(&mut draft.tasks) {
         match task {
             Task::Nest(nest) => {
-                draft.tasks.extend(singles(*nest, target, &mut draft.buffers).map(Task::Group))
+                draft.tasks.extend(singles(*nest, device, &mut draft.buffers).into_iter().map(Task::Group))
             }
             other => draft.tasks.push(other),
         }
     }
     let is_large = |task: &Task| matches!(task, Task::Group(group) if group.cycles() >= TASK_CYCLES);
-    let joins = if draft.tasks.iter().any(is_large) { form_groups(draft) } else { 0 };
+    let joins = if draft.tasks.iter().any(is_large) { form_groups(draft, device) } else { 0 };
     if joins > 0 {
         order::sort(draft);
     }
     for task in std::mem::take(&mut draft.tasks) {
         match task {
-            Task::Group(group) => finish(group, target, &mut draft.buffers, &mut draft.tasks),
+            Task::Group(group) => finish(group, device, &mut draft.buffers, &mut draft.tasks),
             other => draft.tasks.push(other),
         }
     }
     if joins > 0 {
-        find_internal_buffers(draft);
+        find_internal_buffers(draft, device);
     }
     joins
 }

@@ -1,0 +1,383 @@
+//! A plan's steps as launches.
+//!
+//! Small steps that follow each other share the launch of one block. Independent launches of one
+//! kernel become one launch with several instances.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::rc::Rc;
+
+use hlox_ir::TensorType;
+use hlox_plan::{self as plan, Invocation, Mode, Staging};
+use indexmap::IndexMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::block::Built;
+use crate::cost::{Cost, Costs};
+use crate::frame::{self, Access, Address, Frame};
+use crate::kernels::Kernels;
+use crate::order::{self, Frontier};
+use crate::routine::{Operand, Routine};
+use crate::stage::schedule;
+use crate::{Buffer, Error, Launch, MAX_ARGUMENTS, Node, Place, Sequence, Step, grid, resident};
+
+/// This many equal small steps take less time side by side than one after another.
+const MIN_INSTANCES: usize = 4;
+/// Instructions that one block's steps come to, beyond which two kernels assemble sooner.
+const MAX_RUN_SIZE: usize = 3000;
+const MAX_BLOCKS: usize = i32::MAX as usize;
+/// Calls are inlined, so shared callees could make a program's steps grow exponentially.
+const MAX_STEPS: usize = 1 << 22;
+/// The flag of a loop lies after the plan's arena, and the routines' scratch memory after that.
+const FLAG_BYTES: usize = 256;
+
+pub(crate) struct Sequencer<'p> {
+    program: &'p plan::Program,
+    costs: Costs<'p>,
+    pub kernels: Kernels<'p>,
+    /// For each of the plan's host calls: the kernels that do its work, or else its number among
+    /// those that remain.
+    calls: &'p [Result<Routine, usize>],
+    flag: Place,
+    steps: usize,
+}
+
+/// One step of the plan.
+struct Item<'p> {
+    step: &'p plan::Step,
+    frame: Rc<Frame>,
+    cost: Cost,
+    accesses: Vec<Access>,
+}
+
+type Placed = (Step, Vec<Access>);
+
+/// The size of an arena that also holds a loop's flag and any routine's scratch memory.
+pub(crate) fn arena_bytes(program: &plan::Program, calls: &[Result<Routine, usize>]) -> usize {
+    let scratch = calls.iter().flatten().map(|routine| routine.scratch_bytes).max();
+    flag(program).offset + FLAG_BYTES + scratch.unwrap_or(0)
+}
+
+fn flag(program: &plan::Program) -> Place {
+    let own = program.procedures.last().map_or(0, |main| main.arena_bytes);
+    Place { buffer: Buffer::Arena, offset: own.next_multiple_of(FLAG_BYTES) }
+}
+
+impl<'p> Sequencer<'p> {
+    pub fn new(program: &'p plan::Program, calls: &'p [Result<Routine, usize>]) -> Self {
+        Self {
+            program,
+            costs: Costs::new(program),
+            kernels: Kernels::default(),
+            calls,
+            flag: flag(program),
+            steps: 0,
+        }
+    }
+
+    /// The steps of a procedure, and all that they touch.
+    pub fn sequence(
+        &mut self,
+        procedure: &'p plan::Procedure,
+        frame: Frame,
+    ) -> Result<(Sequence, Vec<Access>), Error> {
+        let mut items = Vec::new();
+        self.collect(procedure, frame, &mut items)?;
+        let placed = self.arrange(&items)?;
+        let after = order::predecessors(placed.iter().map(|(_, accesses)| &accesses[..]));
+        let (steps, accesses): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
+        Ok((
+            steps.into_iter().zip(after).map(|(step, after)| Node { step, after }).collect(),
+            accesses.concat(),
+        ))
+    }
+
+    fn collect(
+        &mut self,
+        procedure: &'p plan::Procedure,
+        frame: Frame,
+        items: &mut Vec<Item<'p>>,
+    ) -> Result<(), Error> {
+        self.steps += procedure.steps.len();
+        if self.steps > MAX_STEPS {
+            return Err(Error::TooManySteps(MAX_STEPS));
+        }
+        let frame = Rc::new(frame);
+        for step in &procedure.steps {
+            match step {
+                plan::Step::Call(callee) => {
+                    self.collect(self.procedure(callee), self.frame(callee, &frame), items)?
+                }
+                _ => {
+                    let (cost, accesses) = (self.costs.step(step), self.accesses(step, &frame));
+                    items.push(Item { step, frame: frame.clone(), cost, accesses });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn procedure(&self, callee: &Invocation) -> &'p plan::Procedure {
+        &self.program.procedures[callee.procedure]
+    }
+
+    fn frame(&self, callee: &Invocation, caller: &Frame) -> Frame {
+        let [parameters, results] =
+            [&callee.parameters, &callee.results].map(|places| caller.find_all(places));
+        Frame::outer(self.procedure(callee), parameters, results, caller.arena_of(callee))
+    }
+
+    /// At least all that a step touches.
+    fn accesses(&self, step: &plan::Step, frame: &Frame) -> Vec<Access> {
+        let whole =
+            |places: &[plan::Place], types: &[TensorType], strides: &[usize], more: usize, is_write| {
+                let bytes = |number: usize| {
+                    types[number].bytes() + strides.get(number).map_or(0, |stride| more * stride)
+                };
+                (0..types.len())
+                    .filter_map(|number| frame.find(places[number]).access(0..bytes(number), is_write))
+                    .collect::<Vec<_>>()
+            };
+        let invoked = |callee: &Invocation, strides: &[usize], count: usize| {
+            let (procedure, results) =
+                (self.procedure(callee), strides.get(callee.parameters.len()..).unwrap_or(&[]));
+            let mut all = whole(&callee.parameters, &procedure.parameter_types, strides, count - 1, false);
+            all.extend(whole(&callee.results, &procedure.result_types, results, count - 1, true));
+            all.extend(frame.arena_of(callee).access(0..count * procedure.arena_bytes, true));
+            all.extend(self.costs.callee(callee).calls_out.then_some(Access::OUTSIDE));
+            all
+        };
+        match step {
+            plan::Step::Launch(launch) => {
+                let of_call = |call: &plan::KernelCall| {
+                    frame::accesses(
+                        &self.program.kernels[call.kernel],
+                        &frame.arguments(call, Address::Shared(0)),
+                    )
+                };
+                launch
+                    .calls
+                    .iter()
+                    .flat_map(of_call)
+                    .filter(|access| access.memory != frame::Memory::Shared)
+                    .collect()
+            }
+            plan::Step::Host { call, inputs, outputs } => {
+                let plan::HostCall { operands, results, .. } = &self.program.host_calls[*call];
+                [
+                    whole(inputs, operands, &[], 0, false),
+                    whole(outputs, results, &[], 0, true),
+                    vec![Access::OUTSIDE],
+                ]
+                .concat()
+            }
+            plan::Step::While { condition, body, .. } => {
+                let mut all = invoked(body, &[], 1);
+                all.extend(frame.arena_of(condition).access(0..self.procedure(condition).arena_bytes, true));
+                all.extend(self.costs.callee(condition).calls_out.then_some(Access::OUTSIDE));
+                all
+            }
+            plan::Step::Case { index, branches } => {
+                let own = frame.find(*index).access(0..size_of::<i32>(), false);
+                branches.iter().flat_map(|branch| invoked(branch, &[], 1)).chain(own).collect()
+            }
+            plan::Step::Call(callee) => invoked(callee, &[], 1),
+            plan::Step::Map { callee, count, strides } => invoked(callee, strides, *count),
+        }
+    }
+
+    /// Takes all the small steps that can run, then all the others that can, and so on.
+    fn arrange(&mut self, items: &[Item<'p>]) -> Result<Vec<Placed>, Error> {
+        let (mut frontier, mut freed) =
+            Frontier::new(&order::predecessors(items.iter().map(|item| &item.accesses[..])));
+        let is_small = self.small_items(items, &frontier.levels);
+        let (mut small, mut large, mut run, mut placed) =
+            (BinaryHeap::new(), Vec::new(), Vec::new(), Vec::new());
+        loop {
+            for item in freed.drain(..) {
+                if is_small[item] { small.push(Reverse(item)) } else { large.push(item) }
+            }
+            if let Some(Reverse(item)) = small.pop() {
+                run.push(&items[item]);
+                freed = frontier.take(item);
+                continue;
+            }
+            self.in_blocks(&std::mem::take(&mut run), &mut placed)?;
+            if large.is_empty() {
+                return Ok(placed);
+            }
+            large.sort_unstable();
+            freed = large.iter().flat_map(|&item| frontier.take(item)).collect();
+            self.side_by_side(large.drain(..).map(|item| &items[item]), &mut placed)?;
+        }
+    }
+
+    fn small_items(&self, items: &[Item], levels: &[usize]) -> Vec<bool> {
+        let kind = |(item, &level): (&Item, &usize)| match item.step {
+            plan::Step::Launch(launch) if self.program.kernels[launch.calls[0].kernel].nest.points() > 1 => {
+                Some((level, launch.calls[0].kernel))
+            }
+            _ => None,
+        };
+        let mut peers = FxHashMap::<_, usize>::default();
+        items.iter().zip(levels).filter_map(kind).for_each(|kind| *peers.entry(kind).or_default() += 1);
+        let is_small = |own: (&Item, &usize)| {
+            own.0.cost.is_resident() && kind(own).is_none_or(|kind| peers[&kind] < MIN_INSTANCES)
+        };
+        items.iter().zip(levels).map(is_small).collect()
+    }
+
+    fn in_blocks(&mut self, mut run: &[&Item<'p>], placed: &mut Vec<Placed>) -> Result<(), Error> {
+        while !run.is_empty() {
+            let mut size = 0;
+            let fits = |item: &&&Item| {
+                size += item.cost.size;
+                size <= MAX_RUN_SIZE
+            };
+            let own = run.split_off(..run.iter().take_while(fits).count().max(1)).expect("there are so many");
+            if let [Item { step: plan::Step::Launch(_), .. }] = own {
+                self.side_by_side(own.iter().copied(), placed)?;
+                continue;
+            }
+            let threads = own.iter().map(|item| item.cost.threads).fold(32, usize::max);
+            let built =
+                resident::sequence(self.program, threads, own.iter().map(|item| (item.step, &*item.frame)));
+            placed.push((
+                self.launch_of(built, "block", 1),
+                own.iter().flat_map(|item| item.accesses.clone()).collect(),
+            ));
+        }
+        Ok(())
+    }
+
+    fn launch_of(&mut self, built: Built, name: &'static str, blocks: usize) -> Step {
+        let arguments = built.arguments.clone();
+        Step::Launch(Launch { kernel: self.kernels.of_code(built, name), blocks, instances: 1, arguments })
+    }
+
+    /// Places steps of which none depends on another.
+    fn side_by_side<'i>(
+        &mut self,
+        items: impl Iterator<Item = &'i Item<'p>>,
+        placed: &mut Vec<Placed>,
+    ) -> Result<(), Error>
+    where
+        'p: 'i,
+    {
+        let mut latest = IndexMap::<usize, usize, FxBuildHasher>::default();
+        for item in items {
+            let plan::Step::Launch(launch) = item.step else {
+                self.other(item, placed)?;
+                continue;
+            };
+            if launch.tasks() > MAX_BLOCKS {
+                return Err(Error::TooManyBlocks(launch.tasks()));
+            }
+            let (shape, arguments) = grid::shape(launch, &item.frame);
+            let kernel = self.kernels.of_launch(shape, launch, &item.frame, self.name(launch));
+            let has_room = |&position: &usize| matches!(&placed[position].0, Step::Launch(own) if own.arguments.len() + arguments.len() <= MAX_ARGUMENTS);
+            let position = latest.get(&kernel).copied().filter(has_room).unwrap_or_else(|| {
+                let empty = Launch { kernel, blocks: launch.tasks(), instances: 0, arguments: Vec::new() };
+                placed.push((Step::Launch(empty), Vec::new()));
+                placed.len() - 1
+            });
+            latest.insert(kernel, position);
+            let (Step::Launch(own), accesses) = &mut placed[position] else { unreachable!("it is a launch") };
+            own.instances += 1;
+            own.arguments.extend(arguments);
+            accesses.extend_from_slice(&item.accesses);
+            self.kernels.launched(kernel, own.instances);
+        }
+        Ok(())
+    }
+
+    /// What a profiler shows for a launch.
+    fn name(&self, launch: &plan::Launch) -> &'static str {
+        let kernel = &self.program.kernels[launch.calls[0].kernel];
+        match (&schedule(kernel).staging, kernel.nest.mode) {
+            _ if launch.calls.len() > 1 => "rows",
+            (Staging::Product(_), _) => "product",
+            (Staging::Transpose(_), _) => "transpose",
+            (_, Mode::Scan) => "scan",
+            (_, mode) if mode.scatters() => "scatter",
+            _ if kernel.nest.reductions.is_empty() => "map",
+            _ => "reduce",
+        }
+    }
+
+    fn other(&mut self, item: &Item<'p>, placed: &mut Vec<Placed>) -> Result<(), Error> {
+        let (frame, mut accesses) = (&*item.frame, item.accesses.clone());
+        let places = |places: &[plan::Place]| {
+            places.iter().map(|&place| frame.find(place).place()).collect::<Vec<_>>()
+        };
+        let mut nested = |own: &mut Self, callee: &Invocation, results: Option<Address>| {
+            let mut inner = own.frame(callee, frame);
+            inner.results = results.map_or(inner.results, |flag| vec![flag]);
+            let (sequence, touched) = own.sequence(own.procedure(callee), inner)?;
+            // Of all that it touches, only the flag and the scratch memory are not yet accounted for.
+            let is_beyond = |access: &Access| {
+                access.memory == frame::Memory::Global(Buffer::Arena) && access.bytes.end > own.flag.offset
+            };
+            accesses.extend(touched.into_iter().filter(is_beyond));
+            Ok::<_, Error>(sequence)
+        };
+        let step = match item.step {
+            plan::Step::Host { call, inputs, outputs } => match &self.calls[*call] {
+                Ok(routine) => {
+                    self.routine(routine, [places(inputs), places(outputs)], accesses, placed);
+                    return Ok(());
+                }
+                Err(call) => Step::Call { call: *call, inputs: places(inputs), outputs: places(outputs) },
+            },
+            plan::Step::While { body, trips: Some(count), .. } => {
+                Step::Repeat { count: *count, body: nested(self, body, None)? }
+            }
+            plan::Step::While { condition, body, trips: None } => {
+                let flag = self.flag;
+                Step::While {
+                    condition: nested(self, condition, Some(flag.into()))?,
+                    flag,
+                    body: nested(self, body, None)?,
+                }
+            }
+            plan::Step::Case { index, branches } => {
+                let branches =
+                    branches.iter().map(|branch| nested(self, branch, None)).collect::<Result<_, _>>()?;
+                Step::Case { index: frame.find(*index).place(), branches }
+            }
+            plan::Step::Map { callee, count, strides } => {
+                let threads = self.costs.callee(callee).threads.clamp(32, 256);
+                self.launch_of(
+                    resident::chunks(self.program, threads, callee, strides, frame),
+                    "chunks",
+                    *count,
+                )
+            }
+            plan::Step::Launch(_) | plan::Step::Call(_) => unreachable!("these are placed elsewhere"),
+        };
+        placed.push((step, accesses));
+        Ok(())
+    }
+
+    fn routine(
+        &mut self,
+        routine: &Routine,
+        [inputs, outputs]: [Vec<Place>; 2],
+        mut accesses: Vec<Access>,
+        placed: &mut Vec<Placed>,
+    ) {
+        let scratch = Address::from(self.flag).plus(FLAG_BYTES);
+        accesses.extend(scratch.access(0..routine.scratch_bytes, true));
+        for pass in &routine.passes {
+            let place = |operand: &Operand| match *operand {
+                Operand::Input(number) => inputs[number],
+                Operand::Output(number) => outputs[number],
+                Operand::Scratch(offset) => scratch.plus(offset).place(),
+            };
+            let own = &routine.kernels[pass.kernel];
+            let (function, arguments) = (own.function.clone(), pass.arguments.iter().map(place).collect());
+            let built = Built { function, threads: own.threads, shared_bytes: own.shared_bytes, arguments };
+            placed.push((self.launch_of(built, "sort", pass.blocks), accesses.clone()));
+        }
+    }
+}
