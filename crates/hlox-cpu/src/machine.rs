@@ -142,9 +142,11 @@ unsafe extern "C" fn map(
         let moved = |entry: usize, steps: usize| addresses[entry] + steps * strides[entry];
         // The pool is taken meanwhile, so the callee's own launches run here, as worker 0.
         let own = Context { scratch: context.scratch + worker * context.machine.scratch_stride, ..*context };
+        let arena = moved(entries - 1, if count <= hlox_runtime::threads() { number } else { worker });
         with_list((0..entries - 1).map(|entry| moved(entry, number)), |table| {
-            // SAFETY: each call writes only its own parts, and its worker's arena and scratch memory.
-            unsafe { driver(&own, table.as_ptr(), moved(entries - 1, worker)) }
+            // SAFETY: each call writes only its own parts, an arena that no other is using, and its
+            // worker's scratch memory.
+            unsafe { driver(&own, table.as_ptr(), arena) }
         });
     });
     context.failure.lock().unwrap_or_else(PoisonError::into_inner).is_some().into()

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use hlox_ir::{Function, HostFunction, Literal, Op, Resolver, TensorType};
+use hlox_ir::{ForEach, Function, HostFunction, Literal, Op, Resolver, TensorType};
 
 use crate::array::Bits;
 use crate::error::{MAX_ARRAY_BYTES, Outcome, Reason};
@@ -45,6 +45,9 @@ impl<'a> Machine<'a> {
 
     /// `types` are those of the results.
     pub fn evaluate(&self, op: &Op, operands: &[Literal], types: &[TensorType]) -> Outcome<Vec<Literal>> {
+        if let Some(each) = ForEach::of(op) {
+            return within_limit(operands, types).and_then(|()| self.for_each(each, operands, types));
+        }
         match op {
             Op::Constant(literal) => Ok(vec![literal.clone()]),
             Op::Reshape { dims } => Ok(vec![operands[0].reshaped(dims)]),
@@ -82,6 +85,21 @@ impl<'a> Machine<'a> {
         }
         state.truncate(carries);
         Ok(state)
+    }
+
+    fn for_each(&self, each: ForEach, operands: &[Literal], types: &[TensorType]) -> Outcome<Vec<Literal>> {
+        let mut stacks = vec![Vec::new(); types.len()];
+        for row in 0..each.count {
+            let argument = |(position, (operand, ty)): (usize, (&Literal, &TensorType))| {
+                let first = if each.divides(position, operand.ty()) { row * ty.count() } else { 0 };
+                Literal::from_bits_fn(ty.clone(), |index| operand.bits_at(first + index))
+            };
+            let arguments = operands.iter().zip(each.body.parameter_types()).enumerate().map(argument);
+            for (stack, result) in stacks.iter_mut().zip(self.call(each.body, arguments.collect())?) {
+                stack.extend_from_slice(&result.bytes());
+            }
+        }
+        Ok(types.iter().zip(stacks).map(|(ty, bytes)| Literal::new(ty.clone(), bytes)).collect())
     }
 
     fn on_host(&self, op: &Op, operands: &[Literal], types: &[TensorType]) -> Outcome<Vec<Literal>> {

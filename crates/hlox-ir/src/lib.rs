@@ -7,6 +7,7 @@
 mod attributes;
 mod axes;
 mod builder;
+mod builtin;
 mod fingerprint;
 mod float;
 mod function;
@@ -25,6 +26,7 @@ mod verify;
 pub use attributes::*;
 pub use axes::{inverse_permutation, other_axes, select_axes};
 pub use builder::Builder;
+pub use builtin::ForEach;
 pub use float::{FloatFormat, NonFinite};
 pub use function::{Annotations, Function, Module, Node, Region, Value, Values};
 pub use host::{HostFunction, Resolver};

@@ -18,7 +18,7 @@ pub const SCRATCH: usize = 3;
 
 /// `fn(context, driver, table, entries, count) -> status`: calls a driver `count` times, in parallel.
 /// The table has `entries` addresses, of which the last is the arena, and then as many strides. The
-/// arena's stride is from thread to thread, and the others are from call to call.
+/// strides are from call to call, but the arena's is from thread to thread if there are fewer threads.
 pub const MAP: usize = 4;
 
 /// The byte offset of a word in a table or the context.

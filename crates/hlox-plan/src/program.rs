@@ -152,7 +152,7 @@ pub enum Step {
     },
     Call(Invocation),
     /// Independent calls. From one to the next, each parameter and result moves on by its stride in
-    /// bytes. Each thread has an arena of its own.
+    /// bytes. Each call has an arena of its own, or each thread if there are fewer threads.
     Map {
         callee: Invocation,
         count: usize,

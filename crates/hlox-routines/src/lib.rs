@@ -13,7 +13,7 @@ mod top_k;
 
 use std::sync::Arc;
 
-use hlox_ir::{HostFunction, Op, TensorType};
+use hlox_ir::{Attribute, CustomCall, HostFunction, Op, TensorType};
 pub use hlox_linalg::Routine as LinearAlgebra;
 pub use linalg::custom_calls::routine as linear_algebra;
 
@@ -29,8 +29,15 @@ pub fn resolve(op: &Op, operands: &[TensorType]) -> Option<Arc<dyn HostFunction>
         Op::Rng { distribution, .. } => {
             Some(shared(rng::Rng { distribution: *distribution, element: operands[0].element }))
         }
+        Op::CustomCall(call) if call.target == CustomCall::FAIL => failure(call),
         _ => linalg::Batched::new(op, operands).map(shared),
     }
+}
+
+fn failure(call: &CustomCall) -> Option<Arc<dyn HostFunction>> {
+    let Attribute::Bytes(message) = call.config.get("message")? else { return None };
+    let message = String::from_utf8_lossy(message).into_owned();
+    Some(Arc::new(move |_: &[&[u8]], _: &mut [&mut [u8]]| Err(message.clone())))
 }
 
 fn shared<R: Routine>(routine: R) -> Arc<dyn HostFunction> {

@@ -4,7 +4,7 @@ use smallvec::smallvec;
 
 use super::{Operands, Rule, Types, are_distinct, cloned, combiner_signature, is_scalar, list};
 use crate::{
-    Collective, CollectiveKind, CustomCall, Dims, ElementType, Function, Region, RngAlgorithm,
+    Collective, CollectiveKind, CustomCall, Dims, ElementType, ForEach, Function, Region, RngAlgorithm,
     RngDistribution, TensorType, Transfer, TransferKind,
 };
 
@@ -90,7 +90,24 @@ pub(super) fn custom_call(call: &CustomCall, operands: Operands) -> Rule<Types> 
             call.target
         );
     }
+    if call.target == ForEach::TARGET {
+        for_each(call, operands)?;
+    }
     Ok(call.results.iter().cloned().collect())
+}
+
+fn for_each(call: &CustomCall, operands: Operands) -> Rule<()> {
+    let each = ForEach::of_call(call).ok_or("it needs one region, and a count of at least 2")?;
+    let fits = |(&operand, own): (&&TensorType, &TensorType)| operand == own || *operand == each.stacked(own);
+    let parameters = each.body.parameter_types();
+    ensure!(
+        operands.len() == parameters.len()
+            && operands.iter().zip(parameters).all(fits)
+            && each.body.result_types().map(|ty| each.stacked(ty)).eq(call.results.iter().cloned()),
+        "its types are not {} rows of its region's",
+        each.count
+    );
+    Ok(())
 }
 
 fn layouts<'a>(layouts: &[Dims], types: impl ExactSizeIterator<Item = &'a TensorType>) -> Rule<()> {

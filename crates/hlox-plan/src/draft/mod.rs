@@ -26,6 +26,8 @@ const MAX_SPLAT_CONSTANT_BYTES: usize = 256;
 struct Drafter<'a> {
     function: &'a Function,
     device: Device<'a>,
+    /// Pairs of a parameter and the result that is wanted in its memory.
+    ties: &'a [(usize, usize)],
     buffers: Buffers,
     /// The buffer of each value that has one so far.
     homes: Vec<Option<BufferId>>,
@@ -42,6 +44,7 @@ pub(crate) fn draft<'a>(
     let mut drafter = Drafter {
         function,
         device,
+        ties,
         buffers: Buffers::new(),
         homes: vec![None; function.value_count()],
         tasks: Vec::new(),
