@@ -5,8 +5,9 @@
     python conformance/jax_tests.py ~/jax --resume              # keeps earlier passes, runs the rest
 
 JAX's test utilities are told that the device is a CPU, so hlox gets the tests and the tolerances that
-XLA:CPU gets. A file runs in a child process, which is replaced if a test crashes or hangs. Only what
-hlox fails or skips is then run on XLA:CPU. Each test's outcome and error go to a journal.
+XLA:CPU gets, and the 8 devices that some files ask for. A file runs in a child process, which is
+replaced if a test crashes or hangs. Only what hlox fails or skips is then run on XLA:CPU. Each test's
+outcome and error go to a journal.
 
 Needs pytest, absl-py, hypothesis and mpmath. Exits with 1 unless the misses are the expected failures.
 """
@@ -31,7 +32,7 @@ ROOT = Path(__file__).resolve().parents[1]
 FILES = (
     "lax_test", "lax_numpy_test", "lax_numpy_indexing_test", "lax_numpy_reducers_test",
     "lax_control_flow_test", "lax_autodiff_test", "lax_scipy_test", "random_test",
-    "linalg_test", "fft_test", "nn_test", "api_test",
+    "linalg_test", "fft_test", "nn_test", "api_test", "shard_map_test", "pmap_test",
 )
 PYTEST_FLAGS = ("-q", "--tb=native", "--assert=plain", "-p", "no:cacheprovider")
 SECONDS_PER_TEST = 600

@@ -2,4 +2,8 @@
 
 import os
 
+import jax
+
 os.environ["JAX_PLATFORMS"] = "hlox"
+jax.config.update("jax_platforms", "hlox")
+jax.config.update("jax_num_cpu_devices", 8)

@@ -26,6 +26,13 @@ pub struct Program {
     /// The value of a variable in symbolic shapes; without it, the inputs settle them
     #[arg(long, value_name = "NAME=N", value_parser = name_and_size)]
     pub size: Vec<(String, usize)>,
+    /// Run the program on this many replicas. Each argument and result joins those of all devices along
+    /// its first axis
+    #[arg(long, value_name = "N")]
+    pub replicas: Option<usize>,
+    /// Likewise, on this many partitions of each replica
+    #[arg(long, value_name = "N")]
+    pub partitions: Option<usize>,
 }
 
 fn name_and_size(text: &str) -> Result<(String, usize), &'static str> {
@@ -88,11 +95,25 @@ impl Program {
             let template = template().map_err(in_source)?;
             let inputs = add_files(template.inputs(), &self.input)?;
             let start = Instant::now();
-            let source = Source::Module(template.for_inputs(&inputs).map_err(in_source)?);
+            let source = template
+                .for_inputs(&inputs)
+                .and_then(|module| self.on_devices(Source::Module(module)))
+                .map_err(in_source)?;
             return Ok(Opened { source, inputs, time: start.elapsed() });
         }
-        let (source, time) = (source.map_err(in_source)?, start.elapsed());
+        let (source, time) =
+            (source.and_then(|source| self.on_devices(source)).map_err(in_source)?, start.elapsed());
         Ok(Opened { inputs: read_inputs(&self.input, &source.signature())?, source, time })
+    }
+
+    fn on_devices(&self, source: Source) -> Result<Source, Error> {
+        if self.replicas.or(self.partitions).is_none() {
+            return Ok(source);
+        }
+        source
+            .module()?
+            .replicated(self.replicas.unwrap_or(1), self.partitions.unwrap_or(1))
+            .map(Source::Module)
     }
 
     /// The module, and its arguments: random ones for the parameters that the files leave out.

@@ -98,6 +98,12 @@ impl From<ShapeError> for ImportError {
     }
 }
 
+impl From<hlox_spmd::Error> for ImportError {
+    fn from(error: hlox_spmd::Error) -> Self {
+        Self::new(error.to_string())
+    }
+}
+
 pub(crate) type Result<T> = std::result::Result<T, ImportError>;
 
 /// An [`ImportError`] with a formatted message.

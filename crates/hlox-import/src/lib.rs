@@ -28,6 +28,8 @@ use text::Lines;
 #[derive(Clone, Debug)]
 pub struct Imported {
     pub module: Module,
+    /// If the source is for several devices, which part of each array of `module` is on each.
+    pub placement: Option<hlox_spmd::Placement>,
     /// For each parameter, as JAX spells it: `x` or `params['dense']['w']`.
     pub parameter_names: Vec<Option<String>>,
 }

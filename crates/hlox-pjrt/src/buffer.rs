@@ -9,6 +9,7 @@ use crate::element;
 use crate::error::{Error, Result};
 use crate::event::{Event, Promise};
 use crate::lendable::{Lendable, Loan};
+use crate::shard::Shard;
 
 pub struct Buffer {
     pub ty: TensorType,
@@ -23,6 +24,7 @@ pub enum Storage {
         source: Source,
         _done: Promise,
     },
+    Shard(Shard),
 }
 
 impl Storage {
@@ -31,7 +33,19 @@ impl Storage {
         match self {
             Self::Owned(memory) => memory,
             Self::Borrowed { source, .. } => source,
+            Self::Shard(shard) => shard.bytes(),
         }
+    }
+
+    /// Gives [`Self::bytes`], which a shard may first have to gather.
+    #[inline]
+    pub fn prepare(&self) -> Result<&[u8]> {
+        self.shard().map_or_else(|| Ok(self.bytes()), Shard::prepare)
+    }
+
+    #[inline]
+    pub fn shard(&self) -> Option<&Shard> {
+        if let Self::Shard(shard) = self { Some(shard) } else { None }
     }
 }
 
@@ -43,6 +57,14 @@ impl Buffer {
     /// Keeps the contents alive and unchanged while the loan lasts.
     #[inline]
     pub fn lend(&self) -> Result<Loan<'_, Storage>> {
+        let loan = self.lend_unprepared()?;
+        loan.prepare()?;
+        Ok(loan)
+    }
+
+    /// A loan whose bytes may not be read before [`Storage::prepare`].
+    #[inline]
+    pub fn lend_unprepared(&self) -> Result<Loan<'_, Storage>> {
         self.storage.lend().ok_or_else(deleted)
     }
 

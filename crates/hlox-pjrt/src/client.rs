@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result};
 
 /// The newest StableHLO that the importer reads. jaxlib sends the older of this and its own.
 const STABLEHLO_VERSION: [i64; 3] = [1, 27, 4];
-const MAX_DEVICES: i64 = 1 << 16;
+const MAX_DEVICES: i64 = hlox::Grid::MAX_DEVICES as i64;
 
 /// What a client's devices are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

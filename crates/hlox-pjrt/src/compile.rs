@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hlox::{Compiler, Module, OPTIONS, Saved};
+use hlox::{Compiler, Module, OPTIONS, Placement, Saved};
 
 use crate::abi::Table;
 use crate::abi::calls::{ClientCompile, ExecutableDeserializeAndLoad, ExecutableSerialize};
@@ -12,6 +12,7 @@ use crate::client::Client;
 use crate::error::{Code, Error, Result};
 use crate::executable::Executable;
 use crate::protobuf::Message;
+use crate::sharded::Sharded;
 
 /// The numbers of the fields of `CompileOptionsProto`, and of the messages inside it.
 mod field {
@@ -37,15 +38,14 @@ pub struct Recipe {
     pub program: Vec<u8>,
     pub options: Vec<u8>,
     pub saved: Option<Saved>,
+    /// Where the arrays lie, once it is compiled for several devices.
+    pub placement: Option<Placement>,
 }
 
 impl Recipe {
-    fn compile(self, client: &Client) -> Result<Arc<Executable>> {
+    fn compile(mut self, client: &Client) -> Result<Arc<Executable>> {
         let options = Message::parse(&self.options)?;
         let assignment = Assignment::new(client, &options.message(field::BUILD_OPTIONS)?)?;
-        if assignment.devices.len() > 1 {
-            return Err(Error::new(Code::Unimplemented, "hlox runs each program on one device"));
-        }
         let mut compiler = Compiler::new();
         compiler.host_functions(callback::resolve);
         for entry in options.repeated(field::OVERRIDES) {
@@ -53,9 +53,21 @@ impl Recipe {
         }
         let compiled = match &self.saved {
             Some(saved) => compiler.restore(saved)?,
-            None => compiler.compile(&Module::parse(&self.program, "the JAX program")?)?,
+            None => compiler.compile(&self.module(&assignment)?)?,
         };
-        Ok(Arc::new(Executable::new(compiled, self, assignment)))
+        let sharded = (assignment.devices.len() > 1)
+            .then(|| Sharded::new(self.placement.as_ref(), &assignment))
+            .transpose()?;
+        Ok(Arc::new(Executable::new(compiled, self, assignment, sharded)))
+    }
+
+    fn module(&mut self, assignment: &Assignment) -> Result<Module> {
+        let mut module = Module::parse(&self.program, "the JAX program")?;
+        if assignment.devices.len() > 1 && module.placement().is_none() {
+            module = module.replicated(assignment.replicas, assignment.partitions)?;
+        }
+        self.placement = module.placement().cloned();
+        Ok(module)
     }
 }
 
@@ -99,8 +111,12 @@ fn compile(call: &mut ClientCompile) -> Result<()> {
         let format = String::from_utf8_lossy(&call.program.format);
         return Err(Error::new(Code::Unimplemented, format!("hlox reads the format `mlir`, not `{format}`")));
     }
-    let recipe =
-        Recipe { program: call.program.code.to_vec(), options: call.compile_options.to_vec(), saved: None };
+    let recipe = Recipe {
+        program: call.program.code.to_vec(),
+        options: call.compile_options.to_vec(),
+        saved: None,
+        placement: None,
+    };
     call.executable.write(Box::new(recipe.compile(call.client)?));
     Ok(())
 }

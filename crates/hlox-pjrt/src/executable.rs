@@ -10,6 +10,7 @@ use crate::assignment::Assignment;
 use crate::compile::Recipe;
 use crate::element;
 use crate::layout::Layout;
+use crate::sharded::Sharded;
 
 /// Besides the code, it owns the answers to the caller's questions, which point into it.
 pub struct Executable {
@@ -20,6 +21,8 @@ pub struct Executable {
     pub properties: OnceLock<Properties>,
     pub text: OnceLock<String>,
     pub assignment: Assignment,
+    /// Set if there are several devices.
+    pub sharded: Option<Sharded>,
     fingerprint: String,
     output_elements: Vec<u32>,
     output_ranks: Vec<usize>,
@@ -28,14 +31,24 @@ pub struct Executable {
 }
 
 impl Executable {
-    pub fn new(compiled: hlox::Executable, recipe: Recipe, assignment: Assignment) -> Self {
-        let (parameters, results) = (compiled.signature().parameters(), compiled.signature().results());
+    pub fn new(
+        compiled: hlox::Executable,
+        recipe: Recipe,
+        assignment: Assignment,
+        sharded: Option<Sharded>,
+    ) -> Self {
+        let (signature, parts) = (compiled.signature(), sharded.as_ref().map(Sharded::part_types));
+        let (parameters, results) =
+            parts.as_ref().map_or((signature.parameters(), signature.results()), |[parameters, results]| {
+                (parameters, results)
+            });
         Self {
             parameter_layouts: parameters.iter().map(Layout::of).collect(),
             output_layouts: results.iter().map(Layout::of).collect(),
             properties: OnceLock::new(),
             text: OnceLock::new(),
             assignment,
+            sharded,
             fingerprint: recipe.fingerprint(),
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),
@@ -106,9 +119,4 @@ fn install_placement(table: &mut Table) {
     table.infallible(|call: &mut LoadedExecutableGetDeviceAssignment| {
         call.serialized_bytes.write(call.executable.assignment.serialized.clone().into());
     });
-    // Null lists say that nothing is sharded. Left unanswered, jaxlib would instead have the
-    // optimised program printed and parsed after every compilation.
-    table
-        .infallible(|call: &mut ShardingsExecutableParameterShardings| _ = call.num_parameters.write([0; 3]));
-    table.infallible(|call: &mut ShardingsExecutableOutputShardings| _ = call.num_outputs.write([0; 3]));
 }

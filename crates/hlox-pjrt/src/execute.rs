@@ -15,18 +15,31 @@ type Few<T> = SmallVec<[T; 8]>;
 
 pub fn install(table: &mut Table) {
     table.fallible(|call: &mut LoadedExecutableExecute| {
-        run(call.launch().ok_or_else(|| Error::invalid("hlox runs each program on one device"))?)?;
-        if let Some(event) = &mut call.device_complete_events {
-            event.write(Event::ready());
-        }
+        dispatch(call)?;
+        call.events().iter_mut().for_each(|event| _ = event.write(Event::ready()));
         Ok(())
     });
 }
 
-fn run(launch: Launch) -> Result<()> {
-    if launch.executable.is_deleted() {
+fn dispatch(call: &mut LoadedExecutableExecute) -> Result<()> {
+    if call.executable.is_deleted() {
         return Err(Error::invalid("the executable has been deleted"));
     }
+    let (needed, given) = (call.executable.assignment.devices.len(), call.num_devices);
+    if needed != given {
+        return Err(Error::invalid(format!(
+            "the executable runs on {needed} devices at once, not on {given}"
+        )));
+    }
+    let mut launches = call.launches();
+    let first = launches.next().expect("an executable has a device");
+    match &first.executable.sharded {
+        None => run(first),
+        Some(sharded) => sharded.run(&mut [first].into_iter().chain(launches).collect::<Vec<_>>()),
+    }
+}
+
+fn run(launch: Launch) -> Result<()> {
     let compiled = &launch.executable.compiled;
     let signature = compiled.signature();
     check_arguments(signature, launch.arguments)?;

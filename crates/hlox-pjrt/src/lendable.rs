@@ -8,7 +8,9 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
 const DELETED: usize = 1;
-const ONE_LOAN: usize = 2;
+/// Set for a moment, while the only loan replaces the value.
+const CHANGING: usize = 2;
+const ONE_LOAN: usize = 4;
 
 /// After [`Self::delete`] no new loan is made, and the value is dropped with the last one.
 pub struct Lendable<T> {
@@ -36,8 +38,14 @@ impl<T> Lendable<T> {
     /// Borrows the value, unless it has been deleted.
     #[inline]
     pub fn lend(&self) -> Option<Loan<'_, T>> {
-        let lend = |state| (state & DELETED == 0).then_some(state + ONE_LOAN);
-        self.state.fetch_update(Acquire, Acquire, lend).ok().map(|_| Loan(self))
+        let lend = |state| (state & (DELETED | CHANGING) == 0).then_some(state + ONE_LOAN);
+        loop {
+            match self.state.fetch_update(Acquire, Acquire, lend) {
+                Ok(_) => return Some(Loan(self)),
+                Err(state) if state & DELETED != 0 => return None,
+                Err(_) => std::hint::spin_loop(),
+            }
+        }
     }
 
     pub fn delete(&self) {
@@ -71,6 +79,15 @@ impl<T> Loan<'_, T> {
         self.0.state.fetch_or(DELETED, AcqRel);
     }
 
+    /// Gives all later loans another value, if this is the only one now.
+    pub fn replace(&mut self, new: T) {
+        if self.0.state.compare_exchange(ONE_LOAN, ONE_LOAN | CHANGING, AcqRel, Acquire).is_ok() {
+            // SAFETY: this loan is borrowed exclusively, there is no other, and none can be made.
+            let _old = unsafe { (*self.0.value.get()).replace(new) };
+            self.0.state.swap(ONE_LOAN, AcqRel);
+        }
+    }
+
     /// Deletes the value and takes it, if this is its only loan.
     pub fn into_value(self) -> Result<T, Self> {
         if self.0.state.compare_exchange(ONE_LOAN, DELETED, AcqRel, Acquire).is_err() {
@@ -86,7 +103,7 @@ impl<T> Deref for Loan<'_, T> {
 
     #[inline]
     fn deref(&self) -> &T {
-        // SAFETY: the value is not written while a loan is open.
+        // SAFETY: only the sole loan writes the value, and not while it is borrowed.
         unsafe { &*self.0.value.get() }.as_ref().expect("a loan keeps the value")
     }
 }
@@ -121,6 +138,17 @@ mod tests {
         assert!(lendable.unpin());
         assert_eq!(Arc::strong_count(&witness), 1);
         assert!(!lendable.unpin());
+    }
+
+    #[test]
+    fn only_a_sole_loan_replaces_the_value() {
+        let lendable = Lendable::new(7);
+        let (mut first, second) = (lendable.lend().unwrap(), lendable.lend().unwrap());
+        first.replace(8);
+        assert_eq!(*second, 7);
+        drop(second);
+        first.replace(9);
+        assert_eq!(*lendable.lend().unwrap(), 9);
     }
 
     #[test]

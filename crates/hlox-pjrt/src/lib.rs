@@ -23,6 +23,8 @@ mod layout;
 mod lendable;
 mod protobuf;
 mod serialized;
+mod shard;
+mod sharded;
 mod strided;
 mod transfer;
 
@@ -41,5 +43,6 @@ fn table() -> Table {
     analysis::install(&mut table);
     execute::install(&mut table);
     layout::install(&mut table);
+    sharded::install(&mut table);
     table
 }

@@ -1,4 +1,4 @@
-//! Just enough of the protobuf wire format to pick a few fields out of a message.
+//! Just enough of the protobuf wire format to pick a few fields out of a message, and to write a few.
 
 use crate::error::{Error, Result};
 
@@ -52,6 +52,37 @@ impl<'a> Message<'a> {
     /// An absent message is an empty one.
     pub fn message(&self, number: u64) -> Result<Self> {
         Self::parse(self.bytes(number).unwrap_or_default())
+    }
+}
+
+/// A message under construction.
+#[derive(Default)]
+pub struct Writer(pub Vec<u8>);
+
+impl Writer {
+    pub fn number(&mut self, number: u64, value: usize) {
+        self.varint(number << 3);
+        self.varint(value as u64);
+    }
+
+    pub fn packed(&mut self, number: u64, values: impl IntoIterator<Item = usize>) {
+        let mut list = Self::default();
+        values.into_iter().for_each(|value| list.varint(value as u64));
+        self.bytes(number, &list.0);
+    }
+
+    pub fn bytes(&mut self, number: u64, bytes: &[u8]) {
+        self.varint(number << 3 | 2);
+        self.varint(bytes.len() as u64);
+        self.0.extend_from_slice(bytes);
+    }
+
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.0.push(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.0.push(value as u8);
     }
 }
 

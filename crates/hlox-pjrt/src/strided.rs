@@ -72,6 +72,19 @@ impl Strided {
         self.gather_axes(&self.axes, source, -self.extent().start, dense);
     }
 
+    /// The reverse of [`Self::gather`], for strides that are positive.
+    pub fn scatter(&self, dense: &[u8], destination: &mut [u8]) {
+        fn scatter_axes(axes: &[Axis], dense: &[u8], destination: &mut [u8]) {
+            let Some((outer, inner)) = axes.split_first() else {
+                return destination[..dense.len()].copy_from_slice(dense);
+            };
+            for (index, part) in dense.chunks_exact(dense.len() / outer.size).enumerate() {
+                scatter_axes(inner, part, &mut destination[index * outer.stride as usize..]);
+            }
+        }
+        scatter_axes(&self.axes, dense, destination);
+    }
+
     fn gather_axes(&self, axes: &[Axis], source: &[u8], offset: isize, dense: &mut [u8]) {
         let plane = match *axes {
             [] => return dense.copy_from_slice(source),

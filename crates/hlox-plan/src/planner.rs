@@ -168,7 +168,9 @@ impl Planner<'_> {
                 own().flat_map(|callee| &callee.spare_bytes).map(|bytes| bytes.next_multiple_of(ALIGNMENT));
             let bytes = spares.sum::<usize>() + own().map(|callee| callee.arena_bytes).max().unwrap_or(0);
             let copies = match (&draft.tasks[position], self.device) {
-                (Task::Opaque(Opaque { chunks: Some(chunks), .. }), Device::Cpu(target)) => { chunks.count.min(target.threads) }
+                (Task::Opaque(Opaque { chunks: Some(chunks), .. }), Device::Cpu(target)) => {
+                    chunks.count.min(target.threads)
+                }
                 (Task::Opaque(Opaque { chunks: Some(chunks), .. }), Device::Gpu(_)) => chunks.count,
                 _ => 1,
             };

@@ -4,9 +4,6 @@ use hlox_ir::{Collective, CollectiveKind};
 
 use crate::error::{Result, ensure};
 
-/// The most devices that one program can run on.
-pub const MAX_DEVICES: usize = 4096;
-
 /// Devices are numbered by replica, and within that by partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Grid {
@@ -14,13 +11,31 @@ pub struct Grid {
     partitions: usize,
 }
 
+impl std::fmt::Display for Grid {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} replicas of {} partitions", self.replicas, self.partitions)
+    }
+}
+
 impl Grid {
+    /// The most devices that one program can run on.
+    pub const MAX_DEVICES: usize = 4096;
+
     pub fn new(replicas: usize, partitions: usize) -> Result<Self> {
         ensure!(
-            (1..=MAX_DEVICES).contains(&replicas.saturating_mul(partitions)),
-            "a program runs on 1 to {MAX_DEVICES} devices, not on {replicas} replicas of {partitions} partitions"
+            (1..=Self::MAX_DEVICES).contains(&replicas.saturating_mul(partitions)),
+            "a program runs on 1 to {} devices, not on {replicas} replicas of {partitions} partitions",
+            Self::MAX_DEVICES
         );
         Ok(Self { replicas, partitions })
+    }
+
+    pub fn replicas(self) -> usize {
+        self.replicas
+    }
+
+    pub fn partitions(self) -> usize {
+        self.partitions
     }
 
     pub fn devices(self) -> usize {
@@ -55,12 +70,11 @@ impl Grid {
         let everyone = [(0..count as i64).collect()];
         let is_implied = collective.groups.iter().all(Vec::is_empty) && collective.kind != Permute;
         let listed = if is_implied { &everyone[..] } else { &collective.groups };
-        if let Some(outside) = listed.iter().flatten().find(|&&member| member >= count as i64) {
-            ensure!(
-                false,
-                "it can never complete: it waits for device {outside}, and there are only {count}"
-            );
-        }
+        let last = listed.iter().flatten().copied().max().unwrap_or(0);
+        ensure!(
+            last < count as i64,
+            "it can never complete: it waits for device {last}, and there are only {count}"
+        );
         let devices = |group: &Vec<i64>, offsets: &[usize]| -> Vec<usize> {
             let members = || group.iter().filter_map(|&member| usize::try_from(member).ok());
             offsets.iter().flat_map(|offset| members().map(move |member| member * stride + offset)).collect()

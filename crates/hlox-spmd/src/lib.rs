@@ -29,12 +29,12 @@ mod spread;
 mod trace;
 
 pub use error::Error;
-pub use grid::{Grid, MAX_DEVICES};
+pub use grid::Grid;
 use hlox_ir::{Module, Region};
 pub use marks::{Mark, Marks};
 pub use placement::{Placement, Tiling};
 pub use sharding::{Axes, Axis, Hint, Sharding};
-pub use spelling::{Meshes, xla_sharding};
+pub use spelling::{Meshes, xla_device_count, xla_sharding};
 
 use crate::error::Result;
 use crate::trace::Tracer;
@@ -54,7 +54,7 @@ pub fn globalize(module: &Module, marks: &Marks, boundary: &Boundary) -> Result<
     let grid = Grid::new(1, marks.devices())?;
     let main = Tracer::new(grid, marks).global_program(&module.main, &parameters, &results)?;
     let placement = Placement {
-        devices: grid.devices(),
+        grid,
         parameters: placement::tilings(module.main.parameter_types().iter(), &parameters, grid.devices()),
         results: placement::tilings(module.main.result_types(), &results, grid.devices()),
     };
@@ -67,11 +67,17 @@ pub fn replicate(module: &Module, grid: Grid) -> Result<(Module, Placement)> {
     let main = Tracer::new(grid, &Marks::new(grid.devices())).replicated_program(&module.main)?;
     let tiling = |ty| Tiling::joined(ty, grid.devices());
     let placement = Placement {
-        devices: grid.devices(),
+        grid,
         parameters: module.main.parameter_types().iter().map(tiling).collect(),
         results: module.main.result_types().map(tiling).collect(),
     };
     Ok((with_main(module, main), placement))
+}
+
+/// Whether the module has a collective or a transfer, or asks for its device's ids.
+pub fn depends_on_devices(module: &Module) -> bool {
+    let contents = plain::Plain::new(&Marks::new(1)).region_contents(&module.main);
+    contents.meets || contents.has_ids
 }
 
 fn with_main(module: &Module, main: Region) -> Module {

@@ -36,6 +36,10 @@ impl Marks {
         self.devices
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.marks.is_empty()
+    }
+
     /// The op that applies a mark to an operand of type `ty`.
     pub fn on_array(&mut self, mark: Mark, ty: &TensorType) -> Result<Op> {
         let mut result = ty.clone();

@@ -2,13 +2,13 @@
 
 use hlox_ir::{Dims, ElementType, TensorType};
 
-use crate::Sharding;
 use crate::sharding::positions;
+use crate::{Grid, Sharding};
 
 /// Where the parameters and results of a program on whole arrays lie among its devices.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Placement {
-    pub devices: usize,
+    pub grid: Grid,
     pub parameters: Vec<Tiling>,
     pub results: Vec<Tiling>,
 }
@@ -22,16 +22,23 @@ pub struct Tiling {
     pub counts: Dims,
     /// For each device, the row-major position of its tile.
     pub tiles: Vec<usize>,
+    /// The kind of memory that the module asks for, such as `pinned_host`.
+    pub memory_kind: Option<String>,
 }
 
 impl Tiling {
     /// The devices' arrays of type `shard`, one after another.
     pub(crate) fn joined(shard: &TensorType, devices: usize) -> Self {
         if shard.element == ElementType::Token {
-            return Self { shard: shard.clone(), counts: Dims::new(), tiles: vec![0; devices] };
+            return Self {
+                shard: shard.clone(),
+                counts: Dims::new(),
+                tiles: vec![0; devices],
+                memory_kind: None,
+            };
         }
         let counts = (0..shard.rank().max(1)).map(|axis| if axis == 0 { devices } else { 1 }).collect();
-        Self { shard: shard.clone(), counts, tiles: (0..devices).collect() }
+        Self { shard: shard.clone(), counts, tiles: (0..devices).collect(), memory_kind: None }
     }
 
     /// The size of a tile along each axis of the whole.
@@ -71,7 +78,12 @@ pub(crate) fn tilings<'a>(
         if sharding.unreduced.is_empty() {
             counts.remove(0);
         }
-        Tiling { shard: ty.with_dims(&dims), counts, tiles: positions(terms.axes(), devices) }
+        Tiling {
+            shard: ty.with_dims(&dims),
+            counts,
+            tiles: positions(terms.axes(), devices),
+            memory_kind: None,
+        }
     };
     types.zip(shardings).map(tiling).collect()
 }

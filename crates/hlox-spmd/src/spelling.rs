@@ -264,6 +264,12 @@ pub fn xla_sharding(spelling: &str, devices: usize) -> Result<(Hint, Axes)> {
     Ok((hint, manual))
 }
 
+/// The number of devices, if a sharding in XLA's spelling gives it.
+pub fn xla_device_count(spelling: &str) -> Option<usize> {
+    let mut reader = Reader(spelling);
+    reader.eat("{devices=").then(|| reader.numbers().ok())?.map(|counts| product(&counts))
+}
+
 fn tile_axes(reader: &mut Reader, devices: usize) -> Result<Vec<Axes>> {
     reader.expect("=")?;
     let counts = reader.numbers()?;

@@ -84,6 +84,12 @@ pub enum Error {
     /// An `ndarray` cannot be borrowed.
     #[error("the array for {0} is not contiguous in row-major order; `Tensor::from_array` copies such a one")]
     NotRowMajor(TensorType),
+    /// The program cannot run on that many devices.
+    #[error(transparent)]
+    Devices(#[from] hlox_spmd::Error),
+    /// The program's source names other devices than were asked for.
+    #[error("the program is for {0} already")]
+    Placed(crate::Grid),
     /// hlox broke one of its own rules.
     #[error("internal error, which is a bug in hlox: {0}")]
     Internal(String),

@@ -24,6 +24,7 @@
 mod arrays;
 mod compiler;
 mod cost;
+mod devices;
 mod element;
 mod error;
 mod executable;
@@ -43,6 +44,7 @@ mod view;
 
 pub use compiler::{Compiler, Stage};
 pub use cost::Cost;
+pub use devices::{Feeds, Queue};
 pub use element::Element;
 pub use error::Error;
 pub use executable::Executable;
@@ -53,6 +55,7 @@ pub use hlox_ir as ir;
 pub use hlox_ir::{ElementType, HostFunction, TensorType};
 pub use hlox_opt::{InputShuffle, OPTIONS, Options, PASSES, PassStats};
 pub use hlox_runtime::{Memory, OutOfMemory};
+pub use hlox_spmd::{Grid, Placement, Tiling};
 pub use inputs::{Argument, Inputs};
 pub use module::Module;
 pub use ndarray;

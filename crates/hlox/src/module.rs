@@ -25,11 +25,12 @@ pub struct Module {
     names: Names,
     /// False for a graph from the caller, which may break the IR's rules.
     is_valid: bool,
+    pub(crate) placement: Option<std::sync::Arc<crate::Placement>>,
 }
 
 impl Module {
     pub(crate) fn with_names(graph: ir::Module, names: Names) -> Self {
-        Self { graph, names, is_valid: true }
+        Self { graph, names, is_valid: true, placement: None }
     }
 
     /// Another program with the same parameters.
@@ -55,7 +56,7 @@ impl Module {
 
     pub(crate) fn import(source: &[u8], file_name: &str, sizes: Sizes) -> Result<Self, Error> {
         let imported = isolated(|| Ok(hlox_import::import_with(source, file_name, sizes)?))?;
-        Ok(Self::with_names(imported.module, imported.parameter_names.into()))
+        Ok(Self::with_names(imported.module, imported.parameter_names.into()).placed(imported.placement))
     }
 
     /// Reads each module of a text whose parts are separated by `// -----` lines. Each comes with
@@ -103,7 +104,7 @@ impl Module {
 
 impl From<ir::Module> for Module {
     fn from(module: ir::Module) -> Self {
-        Self { graph: module, names: Names::default(), is_valid: false }
+        Self { graph: module, names: Names::default(), is_valid: false, placement: None }
     }
 }
 

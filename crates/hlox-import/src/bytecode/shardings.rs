@@ -6,12 +6,18 @@ use crate::error::Result;
 use crate::syntax::Attr;
 
 const SHARDING: &str = "#sdy.sharding";
+/// Of the reductions that can be pending. A sum has an attribute of its own.
+const MAXIMUM: i64 = 1;
 
 impl<'a> Reader<'a> {
     pub(super) fn shardy_attribute(&mut self, entry: &mut Cursor<'a>) -> Result<Attr> {
         let spelling = match entry.unsigned()? {
+            0 => format!("#sdy<manual_axes{{{}}}>", self.spelt_list(entry)?),
             1 => format!("{}={}", self.axis_name(entry)?, entry.signed()?),
-            2 => format!("#sdy.mesh<[{}]>", self.spelt_list(entry)?),
+            2 => match (self.spelt_list(entry)?, entry.list::<_, Vec<_>>(|entry| entry.signed())?) {
+                (axes, ids) if ids.is_empty() => format!("#sdy.mesh<[{axes}]>"),
+                (axes, ids) => format!("#sdy.mesh<[{axes}], device_ids={ids:?}>"),
+            },
             3 => format!(":({}){}", entry.signed()?, entry.signed()?),
             4 => match (self.axis_name(entry)?, self.optional_attribute(entry)?) {
                 (name, Attr::Opaque(part)) => format!("{name}{part}"),
@@ -23,7 +29,12 @@ impl<'a> Reader<'a> {
                 (axes, false) => format!("{{{axes}, ?}}"),
             },
             6 => self.sharding(entry, &["replicated"])?,
-            15 | 17 => self.sharding(entry, &["replicated", "unreduced"])?,
+            15 => self.sharding(entry, &["replicated", "unreduced"])?,
+            17 => {
+                let spelling = self.sharding(entry, &["replicated", "unreduced"])?;
+                let reduction = if entry.signed()? == MAXIMUM { "max" } else { "min" };
+                spelling.replace(", unreduced={", &format!(", unreduced={reduction}{{"))
+            }
             7 | 16 => format!("#sdy.sharding_per_value<[{}]>", self.spelt_list(entry)?.replace(SHARDING, "")),
             // Axis lists and propagation rules: advice to a partitioner.
             _ => return Ok(Attr::Absent),

@@ -8,7 +8,12 @@ pub fn op_kind(dialect: &str, name: &str) -> OpKind {
         ("builtin", "module") => ("builtin.module".into(), Some(&["sym_name", "sym_visibility"][..])),
         ("sdy", "mesh") => ("sdy.mesh".into(), Some(&["mesh", "sym_name"][..])),
         ("sdy", "constant") => ("sdy.constant".into(), Some(&["value"][..])),
-        // The other ops of these dialects mean nothing on one device, or are refused by name.
+        ("sdy", "sharding_constraint" | "reshard") => (format!("sdy.{name}"), Some(&["sharding"][..])),
+        ("sdy", "sharding_group") => (format!("sdy.{name}"), Some(&["group_id"][..])),
+        ("sdy", "manual_computation") => {
+            (format!("sdy.{name}"), Some(&["in_shardings", "manual_axes", "out_shardings"][..]))
+        }
+        // The other ops of these dialects change no value, or are refused by name.
         _ => (format!("{dialect}.{name}"), Some(&[][..])),
     };
     OpKind { name: name.into(), properties }

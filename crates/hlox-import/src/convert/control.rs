@@ -7,7 +7,7 @@ use hlox_ir::{Annotations, ElementType, Op, TensorType, UnaryOp, Value, Values};
 
 use super::build::Build;
 use super::regions::passed;
-use super::{Importer, Site};
+use super::{Importer, Site, devices};
 use crate::error::{Result, bail, ensure};
 use crate::syntax::{Attr, Block, Ty, Type};
 
@@ -71,7 +71,11 @@ fn invoke<'p>(
 }
 
 pub fn call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
-    invoke(importer, site.get("callee", Attr::as_bytes)?, &site.operands, site.annotations())
+    let callee = site.get("callee", Attr::as_bytes)?;
+    match devices::manual_call(importer, callee, &site.operands)? {
+        Some(results) => Ok(results),
+        None => invoke(importer, callee, &site.operands, site.annotations()),
+    }
 }
 
 pub fn composite<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
@@ -94,18 +98,9 @@ pub fn composite<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Val
     }
 }
 
-/// The work is done at once, and the future holds its results.
-pub fn async_start<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
+/// Runs the op's region at once, on its operands. A future then simply holds the results.
+pub fn in_place<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let [body] = site.regions()?;
-    importer.nested(|importer| importer.inline(body, &site.operands))
-}
-
-/// On one device, the part of an array that the body sees is the whole.
-pub fn manual_computation<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
-    let [body] = site.regions()?;
-    let parts = importer.program.types_of(&body.arguments);
-    let is_whole = |(part, &value): (&Ty, &Value)| part.admits(importer.scope.builder.ty(value));
-    ensure!(parts.iter().zip(&site.operands).all(is_whole), "programs for several devices are not supported");
     importer.nested(|importer| importer.inline(body, &site.operands))
 }
 

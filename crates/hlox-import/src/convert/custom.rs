@@ -10,7 +10,7 @@ use hlox_ir::{
 
 use super::build::{Build, size_along};
 use super::control::leaves_at;
-use super::{Importer, Site, checks, chlo, exported, lapack};
+use super::{Importer, Site, checks, chlo, devices, exported, lapack};
 use crate::error::{Result, bail, ensure};
 use crate::special::gamma;
 use crate::syntax::{Attr, Entry};
@@ -37,7 +37,7 @@ const MARKERS: &[&str] = &[
 pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let target = site.get("call_target_name", Attr::as_str)?;
     match target {
-        _ if MARKERS.contains(&target) => return Ok(site.operands.clone()),
+        _ if MARKERS.contains(&target) => return devices::marker(importer, site, target),
         "mhlo.erf" | "mhlo.topk" => return xla_op(importer, site, target),
         "cpu_digamma_ffi" => return chlo::analytic(importer, site, gamma::digamma, None),
         "cpu_lgamma_ffi" => return chlo::analytic(importer, site, gamma::lgamma, None),

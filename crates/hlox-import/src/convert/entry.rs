@@ -3,9 +3,11 @@
 use std::collections::hash_map::Entry;
 
 use hlox_ir::{Builder, Function, Module, Op, Region, Values};
+use hlox_spmd::Placement;
 use rustc_hash::FxHashMap;
 
 use super::build::Build;
+use super::devices::Devices;
 use super::{Binding, Importer, Scope, rules};
 use crate::error::{Place, Result, bail, ensure, error};
 use crate::symbolic::settle;
@@ -28,11 +30,12 @@ pub fn convert(program: &Program, position: Position, sizes: Sizes) -> Result<Im
         Sizes::Declared => is_open.then(|| settle(&[])).transpose()?,
     };
     let arguments = arguments.as_deref();
-    let module = importer.module(name, entry, arguments).map_err(|error| importer.blame(entry, error))?;
+    let (module, placement) =
+        importer.module(name, entry, arguments).map_err(|error| importer.blame(entry, error))?;
     let is_taken =
         |position: usize| !arguments.is_some_and(|all| matches!(all[position], Argument::Known(_)));
     let taken = parameters.into_iter().enumerate().filter(|&(position, _)| is_taken(position));
-    Ok(Imported { module, parameter_names: taken.map(|(_, parameter)| parameter.name).collect() })
+    Ok(Imported { module, placement, parameter_names: taken.map(|(_, parameter)| parameter.name).collect() })
 }
 
 pub fn parameters(program: &Program, position: Position) -> Result<Vec<Parameter>> {
@@ -60,6 +63,7 @@ impl<'p> Importer<'p> {
             depth: 0,
             deepest: 0,
             specializing: false,
+            devices: None,
             is_quantized: program.types.iter().any(|ty| ty.quantization().is_some()),
         }
     }
@@ -118,8 +122,9 @@ impl<'p> Importer<'p> {
         name: String,
         entry: &'p Operation,
         arguments: Option<&[Argument]>,
-    ) -> Result<Module> {
+    ) -> Result<(Module, Option<Placement>)> {
         let body = self.function_body(entry)?;
+        self.devices = Devices::find(self, entry)?;
         let main = match arguments {
             Some(arguments) => self.specialize(body, arguments)?,
             None => self.region(body, self.declared_parameters(body)?, &[])?,
@@ -135,7 +140,9 @@ impl<'p> Importer<'p> {
             }
             (leaf, parameter) = (leaf + ty.leaf_count(), parameter + taken);
         }
-        Ok(Module { name, donations: donations(&main, &arrays)?, main })
+        let module = Module { name, donations: donations(&main, &arrays)?, main };
+        let placed = self.devices.take().map(|devices| devices.place(&module, entry, &arrays)).transpose()?;
+        Ok(placed.flatten().map_or((module, None), |(module, placement)| (module, Some(placement))))
     }
 
     fn specialize(&mut self, body: &'p Block, arguments: &[Argument]) -> Result<Region> {

@@ -10,6 +10,7 @@ mod chlo;
 mod collectives;
 mod control;
 mod custom;
+mod devices;
 mod einsum;
 mod elementwise;
 mod entry;
@@ -67,6 +68,7 @@ struct Importer<'p> {
     specializing: bool,
     /// Whether any value has a quantised type.
     is_quantized: bool,
+    devices: Option<devices::Devices>,
 }
 
 enum Callee {

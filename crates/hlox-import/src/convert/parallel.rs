@@ -1,14 +1,15 @@
 //! `interpreter.run_parallel`: a grid of communicating processes, woven into one function.
 //!
-//! Each process is copied node by node until it needs what another has not yet sent. A collective then
-//! is plain data movement among the values of the processes.
+//! If all run one program, that is replicated. Otherwise each is copied node by node until it needs what
+//! another has not yet sent. A collective then is plain data movement among the values of the processes.
 
 use std::collections::VecDeque;
 
 use hlox_ir::{
-    Builder, Collective, CollectiveKind, ElementType, Node, Op, Region, TensorType, Transfer, TransferKind,
-    Value, Values,
+    Builder, Collective, CollectiveKind, ElementType, Module, Node, Op, Region, TensorType, Transfer,
+    TransferKind, Value, Values,
 };
+use hlox_spmd::Grid;
 use rustc_hash::FxHashMap;
 use smallvec::smallvec;
 
@@ -28,10 +29,9 @@ struct Process {
     values: Vec<Value>,
 }
 
-struct Grid<'b> {
+struct Weaver<'b> {
     builder: &'b mut Builder,
-    replicas: usize,
-    partitions: usize,
+    grid: Grid,
     /// The operands that a process has given to each of its uses of a collective, and how many are done.
     posts: FxHashMap<(usize, Meeting), (Vec<Values>, usize)>,
     post_count: usize,
@@ -62,6 +62,11 @@ pub fn run_parallel<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<
         processes.push(Process { program, next_node: 0, values: own.into() });
     }
     ensure!(arguments.is_empty(), "there are more operands than the programs take");
+    let grid = Grid::new(replicas, partitions)?;
+    let first = &processes[0].program;
+    if processes.iter().all(|process| process.program == *first) && !contains(first, &is_feed) {
+        return replicated(&mut importer.scope.builder, grid, &processes);
+    }
     let mut infeed = VecDeque::new();
     for name in site.optional("infeed", Attr::as_list)?.unwrap_or_default() {
         let source = Op::Call(importer.function(name.as_bytes()?)?);
@@ -70,8 +75,35 @@ pub fn run_parallel<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<
 
     let (builder, posts, channels) =
         (&mut importer.scope.builder, FxHashMap::default(), FxHashMap::default());
-    Grid { builder, replicas, partitions, posts, post_count: 0, channels, infeed }.run(&mut processes)?;
+    Weaver { builder, grid, posts, post_count: 0, channels, infeed }.run(&mut processes)?;
     Ok(processes.iter().flat_map(|process| process.translate(process.program.results())).collect())
+}
+
+fn replicated(builder: &mut Builder, grid: Grid, processes: &[Process]) -> Result<Values> {
+    let program = &processes[0].program;
+    let module = Module { name: String::new(), main: program.clone(), donations: Vec::new() };
+    let (Module { main, .. }, placement) = hlox_spmd::replicate(&module, grid)?;
+    let mut arguments = Values::new();
+    for (position, tiling) in placement.parameters.iter().enumerate() {
+        let parts =
+            processes.iter().map(|process| builder.reshape(process.values[position], &tiling.tile_dims()));
+        let parts = parts.collect::<Result<Values>>()?;
+        arguments.push(if tiling.counts.is_empty() {
+            parts[0]
+        } else {
+            builder.one(Op::Concatenate { axis: 0 }, &parts)?
+        });
+    }
+    let (wholes, mut results) = (builder.add(Op::Call(main), &arguments)?, Values::new());
+    for device in 0..grid.devices() {
+        for (&whole, tiling) in wholes.iter().zip(&placement.results) {
+            let rows = tiling.tile_dims().first().copied();
+            let part =
+                rows.map_or(Ok(whole), |rows| builder.slice(whole, 0, device * rows, (device + 1) * rows))?;
+            results.push(builder.reshape(part, &tiling.shard.dims)?);
+        }
+    }
+    Ok(results)
 }
 
 impl Process {
@@ -84,12 +116,21 @@ impl Process {
     }
 }
 
-fn depends_on_process(op: &Op) -> bool {
-    matches!(op, Op::Collective(_) | Op::Transfer(_) | Op::ReplicaId | Op::PartitionId)
-        || op.regions().iter().any(|region| region.nodes().iter().any(|node| depends_on_process(&node.op)))
+fn contains(region: &Region, is_wanted: &impl Fn(&Op) -> bool) -> bool {
+    let inside = |op: &Op| op.regions().into_iter().any(|inner| contains(inner, is_wanted));
+    region.nodes().iter().any(|node| is_wanted(&node.op) || inside(&node.op))
 }
 
-impl Grid<'_> {
+fn depends_on_process(op: &Op) -> bool {
+    matches!(op, Op::Collective(_) | Op::Transfer(_) | Op::ReplicaId | Op::PartitionId)
+}
+
+/// The grid, and not the host, answers these.
+fn is_feed(op: &Op) -> bool {
+    matches!(op, Op::Transfer(own) if matches!(own.kind, TransferKind::Infeed { .. } | TransferKind::Outfeed { .. }))
+}
+
+impl Weaver<'_> {
     fn run(&mut self, processes: &mut [Process]) -> Result<()> {
         while processes.iter().any(|process| process.pending().is_some()) {
             let (posts, mut has_moved) = (self.post_count, false);
@@ -116,11 +157,13 @@ impl Grid<'_> {
         let mut number =
             |number: usize| self.builder.integer(TensorType::scalar(ElementType::U32), number as i128);
         Ok(Some(match &node.op {
-            Op::ReplicaId => smallvec![number(id / self.partitions)?],
-            Op::PartitionId => smallvec![number(id % self.partitions)?],
+            Op::ReplicaId => smallvec![number(self.grid.replica(id))?],
+            Op::PartitionId => smallvec![number(self.grid.partition(id))?],
             Op::Collective(collective) => return self.collective(id, collective, operands),
             Op::Transfer(transfer) => return self.transfer(transfer, operands),
-            op if depends_on_process(op) => bail!("communication inside a {} is not supported", op.name()),
+            op if op.regions().into_iter().any(|region| contains(region, &depends_on_process)) => {
+                bail!("processes can communicate inside a {} only if all run one program", op.name())
+            }
             op => self.builder.add_annotated(op.clone(), operands, node.annotations.clone())?,
         }))
     }
@@ -129,7 +172,7 @@ impl Grid<'_> {
         let (arrays, token) = operands.split_at(operands.len() - 1);
         let received = match &transfer.kind {
             TransferKind::Send { pairs, .. } | TransferKind::Receive { pairs, .. } if !pairs.is_empty() => {
-                bail!("send and recv with source_target_pairs are not supported")
+                bail!("send and recv can have source_target_pairs only if all processes run one program")
             }
             TransferKind::Send { channel, .. } => {
                 self.channels.entry(channel.handle).or_default().push_back(arrays.into());
@@ -178,7 +221,7 @@ impl Grid<'_> {
 
     /// The processes whose operands make up the result of process `id`, in order.
     fn sources(&self, id: usize, collective: &Collective) -> Result<Vec<usize>> {
-        let groups = self.groups(id, collective)?;
+        let groups = self.grid.groups(collective)?;
         if collective.kind == CollectiveKind::Permute {
             return Ok(groups.iter().filter(|pair| pair.get(1) == Some(&id)).map(|pair| pair[0]).collect());
         }
@@ -186,36 +229,6 @@ impl Grid<'_> {
             (group, CollectiveKind::Broadcast) => Ok(group.into_iter().flatten().take(1).collect()),
             (group, _) => group.ok_or_else(|| error!("process {id} is in no group")),
         }
-    }
-
-    /// The groups that process `id` can be in. What a collective's numbers count depends on its channel.
-    fn groups(&self, id: usize, collective: &Collective) -> Result<Vec<Vec<usize>>> {
-        use CollectiveKind::{AllToAll, Broadcast, Permute};
-        let Self { replicas, partitions, .. } = *self;
-        let (replica, partition) = (id / partitions, id % partitions);
-        let (count, stride, offsets) = match collective.kind {
-            _ if collective.channel.is_none() => (replicas, partitions, partition..partition + 1),
-            _ if collective.use_global_device_ids => (replicas * partitions, 1, 0..1),
-            AllToAll { .. } | Broadcast | Permute => {
-                (partitions, 1, replica * partitions..replica * partitions + 1)
-            }
-            _ => (replicas, partitions, 0..partitions),
-        };
-        let everyone = [(0..count as i64).collect()];
-        let listed = if collective.groups.is_empty() && collective.kind != Permute {
-            &everyone[..]
-        } else {
-            &collective.groups
-        };
-        ensure!(
-            listed.iter().flatten().all(|&member| member < count as i64),
-            "a group names a process outside the grid"
-        );
-        let processes = |group: &Vec<i64>| {
-            let members = || group.iter().filter_map(|&member| usize::try_from(member).ok());
-            offsets.clone().flat_map(|offset| members().map(move |member| member * stride + offset)).collect()
-        };
-        Ok(listed.iter().map(processes).collect())
     }
 }
 

@@ -3,7 +3,7 @@
 use hlox_ir::{BinaryOp, Function, Op, UnaryOp, Values};
 
 use super::{
-    Importer, Site, bitcast, checks, chlo, collectives, control, custom, einsum, elementwise, loops,
+    Importer, Site, bitcast, checks, chlo, collectives, control, custom, devices, einsum, elementwise, loops,
     normalization, parallel, products, reductions, rooted, views,
 };
 use crate::error::Result;
@@ -33,12 +33,16 @@ pub fn rule(name: &str) -> Option<Rule> {
         ("chlo", name) => return chlo::rule(name),
         ("stablehlo", name) => return elementwise_rule(name).or_else(|| stablehlo(name)),
         ("builtin", "unrealized_conversion_cast") => Identity,
-        ("sdy", "sharding_constraint" | "reshard" | "propagation_barrier" | "data_flow_edge") => Identity,
-        // On one device there is nothing to exchange.
+        ("sdy", "sharding_constraint" | "reshard") => {
+            Expand(|importer, site| devices::constraint(importer, site))
+        }
+        ("sdy", "propagation_barrier" | "data_flow_edge") => Identity,
+        // These act on global arrays, whose values they leave as they are.
         ("sdy", "all_gather" | "all_reduce" | "all_slice" | "all_to_all" | "collective_permute") => Identity,
         ("sdy", "reduce_scatter" | "replicated_to_unreduced" | "sharded_to_unreduced") => Identity,
-        ("sdy", "sharding_group") => Expand(|_, _| Ok(Values::new())),
-        ("sdy", "manual_computation" | "named_computation") => Expand(control::manual_computation),
+        ("sdy", "sharding_group") => Expand(|importer, site| devices::group(importer, site)),
+        ("sdy", "manual_computation") => Expand(devices::manual_computation),
+        ("sdy", "named_computation") => Expand(control::in_place),
         ("check", "expect_eq" | "expect_eq_const") => Expand(checks::expect_eq),
         ("check", "expect_almost_eq" | "expect_almost_eq_const") => Expand(checks::expect_almost_eq),
         ("check", "expect_close") => Expand(checks::expect_close),
@@ -114,7 +118,7 @@ fn stablehlo(name: &str) -> Option<Rule> {
         "case" => Expand(control::case),
         "if" => Expand(control::if_else),
         "composite" => Expand(control::composite),
-        "async_start" => Expand(control::async_start),
+        "async_start" => Expand(control::in_place),
         "tuple" | "async_done" => Identity,
         "get_tuple_element" => Expand(control::get_tuple_element),
         "optimization_barrier" => Plain(|_, _| Ok(Op::Barrier)),

@@ -154,12 +154,12 @@ impl Parser<'_> {
         self.signature(parts)
     }
 
-    /// Keeps the operands, the region and the types, and skips all that speaks of shardings.
+    /// Whatever speaks of shardings is kept as it is spelt.
     pub(super) fn shardy(&mut self, op: &str, parts: &mut Parts) -> Result<()> {
         if op == "sdy.mesh" {
             parts.set("sym_name", self.symbol()?);
             self.expect("=")?;
-            self.skip_brackets()?;
+            parts.set("mesh", self.bracketed()?);
             return self.optional_attributes(&mut parts.attributes);
         }
         let mut lists = 0;
@@ -171,10 +171,29 @@ impl Parser<'_> {
                 b'(' => {
                     parts.regions.push(self.argument_list().and_then(|arguments| self.region(arguments))?)
                 }
-                b'<' | b'[' | b'{' => self.skip_brackets()?,
+                b'<' => parts.set("sharding", self.bracketed()?),
+                b'[' | b'{' => self.skip_brackets()?,
                 b'=' => self.offset += 1,
-                _ => _ = self.word()?,
+                _ => {
+                    let word = self.word()?;
+                    if let Some(name) = ["in_shardings", "out_shardings", "manual_axes", "group_id"]
+                        .into_iter()
+                        .find(|&name| name == word)
+                    {
+                        self.expect("=")?;
+                        parts.set(
+                            name,
+                            if name == "group_id" { self.value(false)? } else { self.bracketed()? },
+                        );
+                    }
+                }
             }
         }
+    }
+
+    fn bracketed(&mut self) -> Result<Attr> {
+        let start = self.offset;
+        self.skip_brackets()?;
+        Ok(Attr::Opaque(self.text[start..self.offset].trim_start().into()))
     }
 }

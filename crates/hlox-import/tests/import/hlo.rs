@@ -22,7 +22,7 @@ fn sample(name: &str) -> String {
 
 #[test]
 fn line_endings_comments_metadata_and_a_byte_order_mark_change_nothing() {
-    for path in files("samples/hlo", "hlo").iter().filter(|path| !path.ends_with("collectives.hlo")) {
+    for path in files("samples/hlo", "hlo").iter() {
         let text = fs::read_to_string(path).unwrap();
         let bare: Vec<_> = text.lines().map(|line| line.split(", metadata=").next().unwrap()).collect();
         let commented =

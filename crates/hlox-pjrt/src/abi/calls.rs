@@ -182,6 +182,7 @@ calls! {
         num_properties: Out<usize>,
         properties: Out<*const NamedValue>,
     }
+    Core(47) ExecutableOutputMemoryKinds { executable: Ref<Shared>, num_outputs: Out<[usize; 3]> }
     Core(48) ExecutableOptimizedProgram {
         executable: Ref<Shared>,
         program: &'static mut Program<Destination, Text>,
@@ -226,7 +227,7 @@ calls! {
         num_devices: usize,
         num_args: usize,
         output_lists: Row<Row<Out<Box<Buffer>>>>,
-        device_complete_events: Option<&'static mut Out<Event>>,
+        device_complete_events: Row<Out<Event>>,
     }
     Core(117) LoadedExecutableGetDeviceAssignment { executable: Ref<Shared>, serialized_bytes: Out<Bytes> }
     Core(130) LoadedExecutableAddressableDeviceLogicalIds {
@@ -278,8 +279,8 @@ calls! {
         layouts: Out<*const Layout>,
     }
 
-    Shardings(0) ShardingsExecutableParameterShardings { executable: usize, num_parameters: Out<[usize; 3]> }
-    Shardings(1) ShardingsExecutableOutputShardings { executable: usize, num_outputs: Out<[usize; 3]> }
+    Shardings(0) ShardingsExecutableParameterShardings { executable: Ref<Shared>, num_parameters: Out<[usize; 3]> }
+    Shardings(1) ShardingsExecutableOutputShardings { executable: Ref<Shared>, num_outputs: Out<[usize; 3]> }
 }
 
 impl ClientBufferFromHostBuffer {
@@ -300,19 +301,31 @@ pub struct Launch<'a> {
 }
 
 impl LoadedExecutableExecute {
-    /// The arguments and the room for results, if the call is for exactly one device.
-    pub fn launch(&mut self) -> Option<Launch<'_>> {
-        let results = self.executable.compiled.signature().results().len();
-        // SAFETY: both lists have a row for each device: of `num_args` buffers, and with room for
-        // every result.
-        (self.num_devices == 1).then(|| unsafe {
+    /// The arguments and the room for results of each device.
+    pub fn launches(&mut self) -> impl ExactSizeIterator<Item = Launch<'_>> {
+        let Self { executable, options, argument_lists, num_devices, num_args, output_lists, .. } = self;
+        let (executable, options, results) =
+            (&***executable, &**options, executable.compiled.signature().results().len());
+        // SAFETY: both lists have a row for each device.
+        let rows = unsafe {
+            argument_lists.as_slice(*num_devices).iter().zip(output_lists.as_mut_slice(*num_devices))
+        };
+        // SAFETY: the one row has `num_args` buffers, and the other has room for every result.
+        rows.map(move |(arguments, outputs)| unsafe {
             Launch {
-                executable: &self.executable,
-                options: &self.options,
-                arguments: self.argument_lists.as_slice(1)[0].as_slice(self.num_args),
-                outputs: self.output_lists.as_mut_slice(1)[0].as_mut_slice(results),
+                executable,
+                options,
+                arguments: arguments.as_slice(*num_args),
+                outputs: outputs.as_mut_slice(results),
             }
         })
+    }
+
+    /// The room for each device's event, or none if the caller wants none.
+    pub fn events(&mut self) -> &mut [Out<Event>] {
+        let count = if self.device_complete_events.is_null() { 0 } else { self.num_devices };
+        // SAFETY: a list of events has room for each device.
+        unsafe { self.device_complete_events.as_mut_slice(count) }
     }
 }
 

@@ -57,6 +57,10 @@ impl<T> Deref for List<T> {
 pub struct Row<T>(*mut T);
 
 impl<T> Row<T> {
+    pub(super) fn is_null(&self) -> bool {
+        self.0.is_null()
+    }
+
     /// # Safety
     /// The array must have `len` elements.
     pub(super) unsafe fn as_slice(&self, len: usize) -> &[T] {
