@@ -7,7 +7,7 @@ use hlox_plan::{self as plan, Device};
 
 use crate::frame::{Address, Frame};
 use crate::steps::{self, Sequencer};
-use crate::{Buffer, Error, Place, Program, ptx};
+use crate::{Buffer, Error, Place, Program, ptx, sort};
 
 /// Multiply-adds below which a library's better tiles save less than a fused epilogue does.
 const MIN_LIBRARY_WORK: usize = 1 << 27;
@@ -63,7 +63,9 @@ pub fn compile(module: &Module, has_library: HasLibrary) -> Result<Program, Erro
 
 fn lower(mut plan: plan::Program, donations: &[(usize, usize)]) -> Result<Program, Error> {
     let mut remaining = 0..;
-    let routine = |_call: &plan::HostCall| None.ok_or_else(|| remaining.next().unwrap_or_default());
+    let routine = |call: &plan::HostCall| {
+        sort::routine(&call.op, &call.operands).ok_or_else(|| remaining.next().unwrap_or_default())
+    };
     let calls: Vec<_> = plan.host_calls.iter().map(routine).collect();
 
     let main = plan.procedures.last().expect("a plan has an entry point");

@@ -6,6 +6,7 @@
 //! | `block` | Stages in turn, with the barriers between them |
 //! | `grid`, `resident` | The two kinds of kernel: a block for each task of a launch, or whole loops in one block |
 //! | `cost`, `steps` | Which kind each step gets, and which steps share a launch |
+//! | `sort` | The kernels of sorts and top-k |
 //! | `ptx` | Instruction selection |
 //!
 //! Nothing here needs a GPU or its driver.
@@ -22,8 +23,8 @@ mod print;
 mod program;
 mod ptx;
 mod resident;
-#[expect(dead_code)]
 mod routine;
+mod sort;
 mod stage;
 mod steps;
 mod thread;

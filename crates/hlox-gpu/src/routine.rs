@@ -3,6 +3,7 @@
 use hlox_kernel::Function;
 
 /// Launches that run one after another.
+#[derive(Default)]
 pub(crate) struct Routine {
     pub kernels: Vec<RoutineKernel>,
     pub passes: Vec<Pass>,

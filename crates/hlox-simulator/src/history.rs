@@ -36,7 +36,7 @@ pub struct Stamp {
     time: u32,
     thread: u16,
     scope: Scope,
-    pub action: Action,
+    action: Action,
 }
 
 impl Stamp {
@@ -85,7 +85,7 @@ impl Clock {
     }
 
     /// Whether `earlier` must be over before `access` starts. All is over that came before `horizon`.
-    #[inline]
+    #[inline(always)]
     fn orders(&self, earlier: Stamp, access: Stamp, horizon: u32) -> bool {
         if earlier.time < horizon {
             return true;
@@ -103,7 +103,7 @@ impl Clock {
     }
 
     /// One stamp that is ordered before only what both of these are.
-    #[inline]
+    #[inline(always)]
     fn join(&self, earlier: Stamp, access: Stamp, horizon: u32) -> Stamp {
         if self.orders(earlier, access, horizon) {
             return access;
@@ -201,7 +201,7 @@ impl History {
     }
 
     /// Adds an access to `bytes`, a power of two, at a multiple of it.
-    #[inline]
+    #[inline(always)]
     pub fn record(&mut self, clock: &Clock, access: Stamp, offset: usize, bytes: usize) -> Result<(), Race> {
         let horizon = if self.is_per_block { clock.block_start } else { clock.launch_start };
         for cell in self.cells(offset, bytes) {
@@ -219,7 +219,7 @@ impl History {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn cells(&mut self, offset: usize, bytes: usize) -> &mut [Cell] {
         let page = &mut self.pages[offset / PAGE_BYTES];
         if !std::mem::replace(&mut page.is_touched, true) {

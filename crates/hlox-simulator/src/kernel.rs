@@ -8,8 +8,8 @@ use hlox_kernel::{
 use smallvec::SmallVec;
 
 use crate::{
-    Code, Collective, Fragments, LOCAL_WINDOW, Lanewise, Launch, Memory, Operation, Register, SHARED_WINDOW,
-    Shuffle, Space, Special, Transfer, WARP,
+    CANONICAL_NAN, Code, Collective, Fragments, LOCAL_WINDOW, Lanewise, Launch, Memory, Operation, Register,
+    SHARED_WINDOW, Shuffle, Space, Special, Transfer, WARP,
 };
 
 /// The most that one thread's access moves, and so the alignment of each stack slot.
@@ -225,7 +225,18 @@ fn transfer(inst: &Inst, access: Access, offset: i32) -> Result<Transfer, String
     Ok(Transfer { signed_bits, ..Transfer::new(Space::Generic, offset.into(), bytes) })
 }
 
-/// The commonest ops each get a loop of their own, in which the compiler resolves `evaluate_lane`.
+/// As the constant folder has it, except that `F32` arithmetic makes only one NaN.
+#[inline(always)]
+fn on_gpu(op: &Op, from: Kind, to: Kind, args: [u64; 3]) -> Option<u64> {
+    let bits = evaluate_lane(op, from, to, args)?;
+    let moves_bits = match op {
+        Op::Binary(op) => op.is_bitwise() || matches!(op, BinaryOp::Min | BinaryOp::Max),
+        _ => matches!(op, Op::Unary(UnaryOp::Negate | UnaryOp::Abs) | Op::Cast(Cast::Bits) | Op::Gpu(_)),
+    };
+    Some(if to == Kind::F32 && !moves_bits && to.read_float(bits).is_nan() { CANONICAL_NAN } else { bits })
+}
+
+/// The commonest ops each get a loop of their own, in which the compiler resolves the op.
 fn lanewise(op: &Op, from: Kind, to: Kind) -> Lanewise {
     use {BinaryOp::*, Condition::*, Kind::*};
     macro_rules! specialised {
@@ -233,7 +244,7 @@ fn lanewise(op: &Op, from: Kind, to: Kind) -> Lanewise {
             'found: {
                 $(specialised!(@each 'found, $variant, $from, $to $($(, $inner)*)?);)*
                 let op = op.clone();
-                Lanewise::new(move |args| evaluate_lane(&op, from, to, args))
+                Lanewise::new(move |args| on_gpu(&op, from, to, args))
             }
         };
         (@each $found:lifetime, $variant:ident, $from:ident, $to:ident) => {
@@ -244,7 +255,7 @@ fn lanewise(op: &Op, from: Kind, to: Kind) -> Lanewise {
         };
         (@one $found:lifetime, $op:expr, $from:ident, $to:ident) => {
             if (op, from, to) == (&$op, $from, $to) {
-                break $found Lanewise::new(|args| evaluate_lane(&$op, $from, $to, args));
+                break $found Lanewise::new(|args| on_gpu(&$op, $from, $to, args));
             }
         };
     }

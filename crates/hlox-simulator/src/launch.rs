@@ -2,9 +2,10 @@
 
 use std::fmt;
 
-use crate::memory::{BlockMemory, Buffer, Contents};
+use crate::memory::{Buffer, Contents};
 use crate::registers::Registers;
 use crate::warp::{Context, Stop, Warp};
+use crate::window::BlockMemory;
 use crate::{Code, Memory, WARP};
 
 #[derive(Clone, Debug, Default)]

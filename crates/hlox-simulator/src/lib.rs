@@ -18,6 +18,7 @@ mod registers;
 mod tensor;
 mod transfer;
 mod warp;
+mod window;
 
 pub use code::{
     Code, Collective, Instruction, Lanes, Lanewise, Mask, Operation, Register, Shuffle, Space, Special,
@@ -30,3 +31,6 @@ pub use launch::{Fault, Launch};
 pub use memory::{LOCAL_WINDOW, Memory, SHARED_WINDOW};
 pub use program::run;
 pub use tensor::Fragments;
+
+/// Every `f32` instruction that makes a NaN makes this one, whatever went in.
+pub const CANONICAL_NAN: u64 = 0x7fff_ffff;

@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
-use crate::history::{Action, Clock, History, Stamp};
-use crate::{Footprint, Space};
+use crate::Footprint;
+use crate::history::{Clock, History};
 
 /// An address is a window's number above this many bits of position.
-const WINDOW_BITS: u32 = 38;
+pub(crate) const WINDOW_BITS: u32 = 38;
 /// Global windows start just below a multiple of 2^32, so that arithmetic in 32 bits misses them.
 const START: u64 = (1 << 36) - ALIGNMENT as u64;
 /// What the driver promises for an allocation.
@@ -34,7 +34,7 @@ impl Contents {
         Self { bytes: [bytes, &[0; Self::SLACK]].concat(), undefined: vec![0; bytes.len() + Self::SLACK] }
     }
 
-    fn len(&self) -> usize {
+    pub(crate) fn len(&self) -> usize {
         self.bytes.len() - Self::SLACK
     }
 
@@ -64,9 +64,18 @@ impl Contents {
     }
 }
 
+/// `offset`, if the `bytes` from there on are inside a buffer of `size`.
+#[inline]
+pub(crate) fn offset_within(offset: u64, bytes: usize, size: usize) -> Result<usize, String> {
+    if offset.saturating_add(bytes as u64) <= size as u64 {
+        return Ok(offset as usize);
+    }
+    Err(format!("out of range: {bytes} bytes at offset {} of a buffer of {size}", offset as i64))
+}
+
 pub(crate) struct Buffer {
     pub contents: Contents,
-    history: History,
+    pub history: History,
     is_writable: bool,
 }
 
@@ -80,36 +89,27 @@ impl Buffer {
 /// Global memory. No address is used twice, so that a stale one is caught.
 #[derive(Default)]
 pub struct Memory {
-    buffers: Buffers,
+    pub(crate) buffers: Buffers,
     /// The addresses of the buffers that this launch has used.
-    touched: Vec<u64>,
+    pub(crate) touched: Vec<u64>,
     pub(crate) clock: Clock,
     /// What has been used since this was last taken.
     pub footprint: Footprint,
 }
 
 #[derive(Default)]
-struct Buffers(Vec<Option<Buffer>>);
+pub(crate) struct Buffers(Vec<Option<Buffer>>);
 
 impl Buffers {
-    #[inline]
-    fn locate(
-        &mut self,
-        address: u64,
-        bytes: usize,
-        is_write: bool,
-    ) -> Result<(&mut Buffer, Range<usize>), String> {
+    /// The buffer that `address` is in or near, and the address of its start.
+    pub fn find(&mut self, address: u64, is_write: bool) -> Result<(&mut Buffer, u64), String> {
         let number = (address >> WINDOW_BITS).wrapping_sub(FIRST_GLOBAL_WINDOW);
         let slot = self.0.get_mut(number as usize).ok_or("it is in no buffer")?;
         let buffer = slot.as_mut().ok_or("its buffer has been freed, or is not yet allocated")?;
-        let (offset, size) = ((address % (1 << WINDOW_BITS)) as i64 - START as i64, buffer.contents.len());
-        if offset < 0 || offset as usize + bytes > size {
-            return Err(format!("out of range: {bytes} bytes at offset {offset} of a buffer of {size}"));
-        }
         if is_write && !buffer.is_writable {
             return Err("its buffer may only be read".to_owned());
         }
-        Ok((buffer, offset as usize..offset as usize + bytes))
+        Ok((buffer, (address >> WINDOW_BITS << WINDOW_BITS) + START))
     }
 
     fn slot(&mut self, start: u64) -> &mut Option<Buffer> {
@@ -159,7 +159,10 @@ impl Memory {
         bytes: usize,
         is_write: bool,
     ) -> Result<(&mut Contents, Range<usize>), String> {
-        let located = self.buffers.locate(address, bytes, is_write);
+        let located = self.buffers.find(address, is_write).and_then(|(buffer, start)| {
+            let offset = offset_within(address.wrapping_sub(start), bytes, buffer.contents.len())?;
+            Ok((buffer, offset..offset + bytes))
+        });
         let (buffer, range) = located.map_err(|reason| format!("address {address:#x}: {reason}"))?;
         self.footprint.add(address..address + bytes as u64, is_write);
         Ok((&mut buffer.contents, range))
@@ -201,71 +204,5 @@ impl Memory {
                 self.footprint.add(start + range.start as u64..start + range.end as u64, is_write);
             });
         }
-    }
-}
-
-/// All the memory that one block can reach.
-pub(crate) struct BlockMemory<'a> {
-    pub global: &'a mut Memory,
-    pub shared: Buffer,
-    /// That of each thread in turn.
-    pub local: Contents,
-    pub local_bytes: usize,
-    pub parameters: Contents,
-}
-
-impl BlockMemory<'_> {
-    /// Checks and records an access by `thread` to `bytes`, a power of two. Gives where they are.
-    #[inline]
-    pub fn access(
-        &mut self,
-        space: Space,
-        address: u64,
-        bytes: usize,
-        thread: usize,
-        stamp: Stamp,
-    ) -> Result<(&mut Contents, usize), String> {
-        let (space, address) = match (space, address & !(SHARED_WINDOW - 1)) {
-            (Space::Generic, SHARED_WINDOW) => (Space::Shared, address - SHARED_WINDOW),
-            (Space::Generic, LOCAL_WINDOW) => (Space::Local, address - LOCAL_WINDOW),
-            (Space::Generic, _) => (Space::Global, address),
-            _ => (space, address),
-        };
-        let fault = |reason: String| format!("{space:?} address {address:#x}: {reason}").to_lowercase();
-        if address & (bytes as u64 - 1) != 0 {
-            return Err(fault(format!("misaligned for {bytes} bytes")));
-        }
-        let within = |size: usize| {
-            let is_inside = address.saturating_add(bytes as u64) <= size as u64;
-            is_inside
-                .then_some(address as usize)
-                .ok_or_else(|| fault(format!("out of range: there are {size} bytes")))
-        };
-        let (buffer, offset) = match space {
-            Space::Local => {
-                return Ok((&mut self.local, thread * self.local_bytes + within(self.local_bytes)?));
-            }
-            Space::Parameter => {
-                let offset = within(self.parameters.len())?;
-                return Ok((&mut self.parameters, offset));
-            }
-            Space::Shared => {
-                let offset = within(self.shared.contents.len())?;
-                (&mut self.shared, offset)
-            }
-            _ => {
-                let is_write = stamp.action != Action::Read;
-                let (buffer, range) = self.global.buffers.locate(address, bytes, is_write).map_err(fault)?;
-                if !buffer.history.is_touched() {
-                    self.global.touched.push(address - range.start as u64);
-                }
-                (buffer, range.start)
-            }
-        };
-        buffer
-            .history
-            .record(&self.global.clock, stamp, offset, bytes)
-            .map_err(|race| fault(race.to_string()))?;
-        Ok((&mut buffer.contents, offset))
     }
 }

@@ -5,27 +5,36 @@ use crate::history::{Action, Scope};
 use crate::memory::Contents;
 use crate::registers::{LaneFault, Registers};
 use crate::warp::{Context, Warp};
+use crate::window::{describe, share_window};
 use crate::{Lanewise, Mask, Register, Transfer};
 
 impl Warp {
     /// Visits the `bytes` at each active thread's address, with the lane and their offset.
-    #[inline]
+    #[inline(always)]
     pub fn access(
         &mut self,
         (transfer, address, bytes): (&Transfer, Register, usize),
-        (scope, action): (Scope, Action),
+        manner: (Scope, Action),
         active: Mask,
         context: &mut Context,
         mut visit: impl FnMut(&mut Registers, usize, &mut Contents, usize),
     ) -> Result<(), LaneFault> {
         self.registers.require_defined(address, active, "address")?;
-        for lane in lanes_of(active) {
-            let thread = self.thread(lane);
-            let address = self.registers.bits(address)[lane].wrapping_add_signed(transfer.offset);
-            let stamp = context.memory.global.clock.stamp(thread, scope, action);
-            let place = context.memory.access(transfer.space, address, bytes, thread, stamp);
-            let (contents, offset) = place.map_err(|reason| (lane, reason))?;
-            visit(&mut self.registers, lane, contents, offset);
+        let addresses = self.registers.bits(address).map(|base| base.wrapping_add_signed(transfer.offset));
+        let fault = |lane: usize, reason| (lane, describe(transfer.space, addresses[lane], reason));
+        let mut lanes = lanes_of(active).peekable();
+        while let Some(&first) = lanes.peek() {
+            let window = context.memory.window(transfer.space, addresses[first], manner.1);
+            let mut window = window.map_err(|reason| fault(first, reason))?;
+            while let Some(lane) = lanes.next_if(|&lane| share_window(addresses[lane], addresses[first])) {
+                let offset = window.access(addresses[lane], bytes, self.thread(lane), manner);
+                visit(
+                    &mut self.registers,
+                    lane,
+                    window.contents,
+                    offset.map_err(|reason| fault(lane, reason))?,
+                );
+            }
         }
         Ok(())
     }

@@ -3,8 +3,8 @@
 use smallvec::{SmallVec, smallvec};
 
 use crate::code::lanes_of;
-use crate::memory::BlockMemory;
 use crate::registers::{LaneFault, Registers};
+use crate::window::BlockMemory;
 use crate::{Code, Fault, Instruction, Launch, Mask, Operation, Special, WARP};
 
 /// What the warps of a block share.

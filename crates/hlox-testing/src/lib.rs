@@ -13,6 +13,7 @@ mod search;
 mod shrink;
 
 pub use guard::GuardedBytes;
+pub use isolate::isolated;
 pub use sample::Sample;
 pub use search::search;
 pub use shrink::shrink;

@@ -35,6 +35,11 @@ impl<'a> Body<'a, '_> {
         self.instruction(&first.split('.').collect::<Vec<_>>())?;
         for instruction in &mut self.code.instructions[start..] {
             (instruction.guard, instruction.origin) = (guard, origin);
+            // A guarded move is a choice, whose condition may be undefined without harm.
+            if let (Operation::Move, Some((condition, true))) = (&instruction.operation, guard) {
+                instruction.args = [condition, instruction.args[0], instruction.results[0]][..].into();
+                (instruction.operation, instruction.guard) = (Operation::Select, None);
+            }
         }
         self.tokens.expect(";")
     }

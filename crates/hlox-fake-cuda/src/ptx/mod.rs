@@ -18,11 +18,10 @@ pub use tokens::statement_at;
 use tokens::{Tokens, number};
 use types::Type;
 
-const MAX_PARAMETER_BYTES: usize = 4096;
 const MAX_THREADS: u32 = 1024;
 /// A driver version, and the newest version of PTX that it reads.
-const ISA_VERSIONS: [(usize, f32); 5] =
-    [(13000, 9.0), (12080, 8.7), (12040, 8.4), (12030, 8.3), (12000, 8.0)];
+const ISA_VERSIONS: [(usize, f32); 6] =
+    [(13000, 9.0), (12080, 8.7), (12040, 8.4), (12030, 8.3), (12010, 8.1), (12000, 8.0)];
 
 type Parsed<T = ()> = Result<T, String>;
 
@@ -47,9 +46,9 @@ pub fn parse(text: &str, version: usize, capability: usize) -> Parsed<Vec<Entry>
 fn module(tokens: &mut Tokens, version: usize, capability: usize) -> Parsed<Vec<Entry>> {
     tokens.expect(".version")?;
     let newest = ISA_VERSIONS.iter().find(|(driver, _)| *driver <= version).map_or(0.0, |&(_, isa)| isa);
-    if !tokens.next()?.parse().is_ok_and(|isa: f32| isa <= newest) {
-        return Err(format!("the driver reads PTX up to version {newest}"));
-    }
+    let isa = tokens.next()?.parse().ok().filter(|&isa: &f32| isa <= newest);
+    let isa = isa.ok_or_else(|| format!("the driver reads PTX up to version {newest}"))?;
+    let parameter_room = if isa < 8.1 { 4096 } else { 32764 };
     tokens.expect(".target")?;
     if !tokens.next()?.trim_start_matches("sm_").parse().is_ok_and(|target: usize| target <= capability) {
         return Err(format!("the device is an sm_{capability}"));
@@ -59,7 +58,7 @@ fn module(tokens: &mut Tokens, version: usize, capability: usize) -> Parsed<Vec<
     let (mut entries, mut globals) = (Vec::new(), FxHashMap::default());
     while !tokens.peek().is_empty() {
         match (tokens.next()?, tokens.next()?) {
-            (".visible", ".entry") => entries.push(Body::entry(tokens, globals.clone())?),
+            (".visible", ".entry") => entries.push(Body::entry(tokens, globals.clone(), parameter_room)?),
             (".extern", ".func") => while tokens.next()? != ";" {},
             (".extern", ".shared") => {
                 globals.insert(Variable::read(tokens)?.name, Symbol::Address(0));
@@ -117,14 +116,18 @@ struct Body<'a, 't> {
 }
 
 impl<'a, 't> Body<'a, 't> {
-    fn entry(tokens: &'t mut Tokens<'a>, mut symbols: FxHashMap<&'a str, Symbol>) -> Parsed<Entry> {
+    fn entry(
+        tokens: &'t mut Tokens<'a>,
+        mut symbols: FxHashMap<&'a str, Symbol>,
+        parameter_room: usize,
+    ) -> Parsed<Entry> {
         let code = Code { name: tokens.next()?.to_owned(), ..Code::default() };
         let mut parameters: Vec<Range<usize>> = Vec::new();
         tokens.expect("(")?;
         while tokens.eat(".param") {
             let variable = Variable::read(tokens)?;
             let place = variable.after(parameters.last().map_or(0, |last| last.end));
-            if place.end > MAX_PARAMETER_BYTES {
+            if place.end > parameter_room {
                 return Err("the parameters are too large".to_owned());
             }
             symbols.insert(variable.name, Symbol::Address(place.start));

@@ -1,11 +1,9 @@
 //! PTX's types, and how their values are kept in bits.
 
 use half::{bf16, f16};
+use hlox_simulator::CANONICAL_NAN;
 
 use super::Parsed;
-
-/// Every `f32` instruction that makes a NaN makes this one, whatever went in.
-const CANONICAL_NAN: u64 = 0x7fff_ffff;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Class {

@@ -6,7 +6,12 @@ use hlox_ir::{
 };
 
 use super::sorting_network;
+use crate::Processor;
 use crate::rewriter::Rewriter;
+
+/// What one sort's kernels hold in registers, and take as arguments.
+const MAX_GPU_KEYS: usize = 8;
+const MAX_GPU_PAYLOADS: usize = 16;
 
 /// The keys of a comparator that has some are computed once, as integers. Any other comparator
 /// drives a sorting network.
@@ -16,8 +21,10 @@ pub(crate) fn expand(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Va
     if ty.count() == 0 || ty.dims[axis] == 1 {
         return Some(operands.into());
     }
-    if canonical_key_count(comparator).is_some() {
-        return None;
+    if let Some(keys) = canonical_key_count(comparator) {
+        let is_too_wide = keys > MAX_GPU_KEYS || operands.len() > keys + MAX_GPU_PAYLOADS;
+        return (is_too_wide && g.options().processor == Processor::Gpu)
+            .then(|| in_parts(g, operands, axis, keys));
     }
     let Some(keys) = sort_keys(comparator) else {
         return Some(sorting_network::sort(g, operands, axis, comparator));
@@ -33,6 +40,22 @@ pub(crate) fn expand(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Va
     let comparator = lexicographic_less(g, &arrays, keys.len());
     let sorted = g.emit(Op::Sort { axis, stable: true, comparator }, &arrays);
     Some(positions.into_iter().map(|position| sorted[position]).collect())
+}
+
+/// Stable sorts by a few keys at a time, the least significant first, each of which moves a few operands.
+fn in_parts(g: &mut Rewriter, operands: &[Value], axis: usize, keys: usize) -> Values {
+    let mut arrays = Values::from(operands);
+    for start in (0..keys.max(1)).step_by(MAX_GPU_KEYS).rev() {
+        let leading = arrays[start..keys.min(start + MAX_GPU_KEYS)].to_vec();
+        for part in arrays.chunks_mut(MAX_GPU_PAYLOADS) {
+            let together = [&leading[..], part].concat();
+            let comparator = lexicographic_less(g, &together, leading.len());
+            part.copy_from_slice(
+                &g.emit(Op::Sort { axis, stable: true, comparator }, &together)[leading.len()..],
+            );
+        }
+    }
+    arrays
 }
 
 fn integer_keys(g: &mut Rewriter, comparator: &Function, keys: &[SortKey], operands: &[Value]) -> Vec<Value> {

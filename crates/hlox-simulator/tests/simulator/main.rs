@@ -1,5 +1,9 @@
 //! The simulator on kernels with planted faults, and the GPU's compiler on the simulator.
 
+mod corpus;
+mod engine;
 mod faults;
 mod kernels;
 mod matrices;
+mod random;
+mod sorts;
