@@ -1,4 +1,4 @@
-"""Writes JAX programs in each format that hlox reads, runs those with the `hlox` command, and compares with XLA.
+"""Writes JAX programs in each format that hlox reads, and compares what `hlox run` gives with XLA.
 
     python -m conformance.formats --sample 300 --seed 1   # of the harnesses that ship inside JAX
     python -m conformance.formats --workloads             # the benchmark's small rows
