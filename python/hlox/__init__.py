@@ -2,3 +2,7 @@
 
 JAX finds the plugin by itself, so programs need not import this package.
 """
+
+from hlox._explain import Report, explain
+
+__all__ = ["Report", "explain"]

@@ -120,3 +120,22 @@ def route_callbacks(platform: str, emit: Callable[..., Any]) -> None:
     for primitive in (debugging.debug_callback_p, debugging.debug_print_p, checkify.check_p):
         rule = mlir._platform_specific_lowerings["cpu"][primitive].rule
         mlir.register_lowering(primitive, rule, platform=platform)
+
+
+def lower_call(platform: str, jitted: Any, args: Any, kwargs: Any) -> tuple[bytes, list[np.ndarray[Any, Any]]]:
+    """The bytecode that a call runs, and the arrays that it takes after any tokens."""
+    traced = jitted.trace(*args, **kwargs)
+    lowering = traced.lower(lowering_platforms=(platform,))._lowering
+    static = {position % len(args) for position in jitted._jit_info.static_argnums if position < len(args)}
+    dynamic = [value for position, value in enumerate(args) if position not in static]
+    keywords = {name: value for name, value in kwargs.items() if name not in jitted._jit_info.static_argnames}
+    leaves = [*lowering.const_args, *jax.tree.leaves((dynamic, keywords))]
+    kept = [leaves[position] for position in sorted(lowering.compile_args["kept_var_idx"])]
+    return _export._module_to_bytecode(lowering.stablehlo()), [_to_numpy(leaf) for leaf in kept]
+
+
+def _to_numpy(leaf: Any) -> np.ndarray[Any, Any]:
+    dtype = jax.typeof(leaf).dtype
+    if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
+        return np.asarray(jax.random.key_data(leaf), order="C")
+    return np.require(leaf, dtype, ["C_CONTIGUOUS", "ALIGNED"])

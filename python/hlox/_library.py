@@ -8,8 +8,14 @@ from pathlib import Path
 _Addresses = ctypes.POINTER(ctypes.c_void_p)
 
 Dispatch = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint64, _Addresses, _Addresses, ctypes.c_void_p)
+ReadSource = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
+TakeText = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 _SIGNATURES = {
+    "hlox_explain": (
+        ctypes.c_bool,
+        [ctypes.c_size_t, _Addresses, ctypes.POINTER(ctypes.c_size_t), ReadSource, TakeText],
+    ),
     "hlox_main": (ctypes.c_uint8, [ctypes.c_size_t, ctypes.POINTER(ctypes.c_char_p)]),
     "hlox_callback_dispatcher": (None, [Dispatch]),
     "hlox_callback_in_use": (ctypes.c_bool, [ctypes.c_uint64]),

@@ -44,6 +44,11 @@ pub enum Command {
   hlox bench model.mlir
   hlox bench model.hlox --input arguments.npz --json")]
     Bench(Bench),
+    /// Write a page that shows where a program spends its time and memory
+    #[command(after_help = "Examples:
+  hlox explain model.mlir -o report.html
+  hlox explain model.mlir --input arguments.npz -o report.html")]
+    Explain(crate::explain::Explain),
     /// Run self-checking StableHLO files, and name the cases that fail
     #[command(after_help = "Examples:
   hlox check add.mlir multiply.mlir

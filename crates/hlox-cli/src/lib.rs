@@ -4,6 +4,7 @@ mod arguments;
 mod bench;
 mod check;
 mod compile;
+mod explain;
 mod failure;
 mod files;
 mod inputs;
@@ -34,6 +35,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
     match command {
         Command::Run(arguments) => run::run(arguments),
         Command::Bench(arguments) => bench::bench(arguments),
+        Command::Explain(arguments) => explain::explain(arguments),
         Command::Check(arguments) => check::check(arguments),
         Command::Opt(arguments) => inspect::opt(arguments),
         Command::Compile(arguments) => compile::compile(arguments),

@@ -8,7 +8,7 @@ use hlox_ir::{HostFunction, Module, Resolver};
 use hlox_kernel::Function;
 use hlox_lower::Unit;
 use hlox_native::Isa;
-use hlox_plan::{HostCall, Target};
+use hlox_plan::{HostCall, Program, Target};
 use hlox_runtime::SharedBytes;
 
 use crate::executable::{Executable, Host, Signature};
@@ -50,7 +50,7 @@ fn optimized(unit: Unit, target: &Target) -> (Function, hlox_kernel::Stats) {
 }
 
 /// Maps every unit, on all threads and the largest first.
-fn map_units<T: Send>(units: Vec<Unit>, map: impl Fn(Unit) -> T + Sync) -> Vec<T> {
+pub(crate) fn map_units<T: Send>(units: Vec<Unit>, map: impl Fn(Unit) -> T + Sync) -> Vec<T> {
     let mut queue: Vec<_> =
         units.into_iter().enumerate().map(|(position, unit)| (unit.weight(), position, unit)).collect();
     let is_large = queue.iter().map(|(weight, ..)| weight).sum::<usize>() >= PARALLEL_WEIGHT;
@@ -90,18 +90,32 @@ pub(crate) fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error>
 /// Compiles a module that has been through the graph optimiser. `resolver` is asked first for the
 /// ops that are not generated.
 pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error> {
+    let mut program = hlox_plan::plan(module, &target(Isa::detect()?))?;
+    let hosts = hosts(&mut program, resolver)?;
+    generate(module, &program, hosts, |_| {})
+}
+
+pub(crate) fn hosts(program: &mut Program, resolver: Resolver) -> Result<Vec<Host>, Error> {
+    std::mem::take(&mut program.host_calls).into_iter().map(|call| resolve(call, resolver)).collect()
+}
+
+/// Compiles the plan of `module`. `edit` may change its functions, and add others.
+pub(crate) fn generate(
+    module: &Module,
+    program: &Program,
+    hosts: Vec<Host>,
+    edit: impl FnOnce(&mut Vec<Unit>),
+) -> Result<Executable, Error> {
     let isa = Isa::detect()?;
     let target = target(isa);
-    let mut program = hlox_plan::plan(module, &target)?;
-    let calls = std::mem::take(&mut program.host_calls);
-    let hosts = calls.into_iter().map(|call| resolve(call, resolver)).collect::<Result<_, _>>()?;
     let constants = program
         .constants
         .iter()
         .map(|literal| SharedBytes::copy_of(&literal.bytes()))
         .collect::<Result<_, _>>()?;
 
-    let hlox_lower::Units { units, entry, scratch_bytes } = hlox_lower::lower(&program, &target);
+    let hlox_lower::Units { mut units, entry, scratch_bytes } = hlox_lower::lower(program, &target);
+    edit(&mut units);
     let names: Option<Vec<_>> = profiler::is_wanted().then(|| units.iter().map(Unit::name).collect());
     let compiled = map_units(units, |unit| {
         let (function, stats) = optimized(unit, &target);
@@ -131,9 +145,7 @@ pub fn emit(module: &Module, resolver: Resolver, stage: Stage) -> Result<String,
     let target = target(isa);
     let mut program = hlox_plan::plan(module, &target)?;
     let plan = (stage == Stage::Plan).then(|| program.to_string());
-    std::mem::take(&mut program.host_calls)
-        .into_iter()
-        .try_for_each(|call| resolve(call, resolver).map(drop))?;
+    hosts(&mut program, resolver)?;
     if let Some(plan) = plan {
         return Ok(plan);
     }

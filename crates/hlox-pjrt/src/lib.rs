@@ -18,6 +18,7 @@ mod error;
 mod event;
 mod executable;
 mod execute;
+mod explain;
 mod federated;
 mod layout;
 mod lendable;

@@ -8,6 +8,7 @@ use cranelift_entity::{EntityRef, SecondaryMap};
 use hlox_ir::ElementType;
 
 use crate::arena::Lifetime;
+use crate::notes::CopyReason;
 use crate::order::Accesses;
 use crate::task::{Buffer, Draft, Origin, Task};
 use crate::{BufferId, Device, Nest, tile};
@@ -28,7 +29,7 @@ pub(crate) struct Chain {
     pub home: Home,
     pub lifetime: Lifetime,
     pub is_scalar: bool,
-    first: BufferId,
+    pub first: BufferId,
     last: BufferId,
 }
 
@@ -42,12 +43,15 @@ pub(crate) struct Assignment {
     /// A parameter, and the one whose memory it takes over after an iteration.
     pub rotations: Vec<(usize, usize)>,
     pub copies: usize,
+    /// Each copy, of a scalar too.
+    pub reasons: Vec<(BufferId, CopyReason)>,
 }
 
 /// A result that is not yet where the caller wants it.
 struct Move {
     source: BufferId,
     destination: Home,
+    reason: CopyReason,
 }
 
 struct Assigner<'d, 'a> {
@@ -88,13 +92,14 @@ pub(crate) fn raw_form(buffer: &Buffer) -> (ElementType, usize) {
 
 impl Assigner<'_, '_> {
     /// Appends a task that copies `source`, and returns the copy.
-    fn copy(&mut self, source: BufferId) -> BufferId {
+    fn copy(&mut self, source: BufferId, reason: CopyReason) -> BufferId {
         let Draft { buffers, tasks, .. } = &mut *self.draft;
         let copy = buffers.push(Buffer { origin: Origin::Fresh, ..buffers[source] });
         if buffers[copy].bytes() > 0 {
             let (element, count) = raw_form(&buffers[source]);
             tile::standalone(Nest::copy(source, copy, element, count), self.device, buffers, tasks);
             self.assignment.copies += usize::from(buffers[copy].count > 1);
+            self.assignment.reasons.push((copy, reason));
         }
         copy
     }
@@ -127,7 +132,13 @@ impl Assigner<'_, '_> {
                 if is_writable && is_dead && self.may_overwrite(&task, old, new) {
                     is_kept[old] = true;
                 } else {
-                    self.draft.buffers[new].origin = Origin::Update(self.copy(old));
+                    let reason = match (is_writable, is_dead) {
+                        (false, _) => CopyReason::ReadOnly,
+                        (_, false) if is_kept[old] => CopyReason::AlsoKept,
+                        (_, false) => CopyReason::ReadLater,
+                        (_, true) => CopyReason::ReadMeanwhile,
+                    };
+                    self.draft.buffers[new].origin = Origin::Update(self.copy(old, reason));
                 }
             }
             self.draft.tasks.push(task);
@@ -224,7 +235,12 @@ impl Assigner<'_, '_> {
             if home == Home::Temporary && is_free {
                 self.chain(source).home = destination;
             } else {
-                moves.push(Move { source, destination });
+                let reason = if home == Home::Temporary {
+                    CopyReason::OldStillRead
+                } else {
+                    CopyReason::LiesElsewhere
+                };
+                moves.push(Move { source, destination, reason });
             }
         }
         moves
@@ -235,7 +251,7 @@ impl Assigner<'_, '_> {
         // For each large carry that is not in place, its source, which no other carry takes.
         let mut sources: Vec<Option<BufferId>> = vec![None; self.parameters];
         let mut is_taken = vec![false; self.assignment.chains.len()];
-        for &Move { source, destination } in moves.iter() {
+        for &Move { source, destination, .. } in moves.iter() {
             if let (Home::Parameter(carry), Some(chain)) = (destination, self.assignment.chain_of[source])
                 && self.draft.buffers[source].bytes() >= MIN_ROTATED_BYTES
                 && !std::mem::replace(&mut is_taken[chain as usize], true)
@@ -303,14 +319,16 @@ impl Assigner<'_, '_> {
             moves = blocked;
             if free.is_empty() {
                 // Only cycles are left, so their sources are set aside.
-                moves.iter_mut().for_each(|own| own.source = self.append_copy(own.source, Home::Temporary));
+                moves.iter_mut().for_each(|own| {
+                    own.source = self.append_copy(own.source, Home::Temporary, CopyReason::Ring)
+                });
             }
-            free.into_iter().for_each(|own| _ = self.append_copy(own.source, own.destination));
+            free.into_iter().for_each(|own| _ = self.append_copy(own.source, own.destination, own.reason));
         }
     }
 
-    fn append_copy(&mut self, source: BufferId, home: Home) -> BufferId {
-        let copy = self.copy(source);
+    fn append_copy(&mut self, source: BufferId, home: Home, reason: CopyReason) -> BufferId {
+        let copy = self.copy(source, reason);
         self.record(self.draft.tasks.len() - 1);
         self.chain(copy).home = home;
         copy

@@ -23,6 +23,7 @@ mod expr;
 mod index;
 mod merge;
 mod nest;
+mod notes;
 mod order;
 mod pairs;
 mod partials;
@@ -41,7 +42,8 @@ pub use expr::{Elementwise, Expr, ExprId, Exprs, ScalarStep, Typed, VOLATILE, ev
 use hlox_ir::{Location, Node};
 pub use index::{Atom, AxisSet, Index, members};
 pub use nest::{Combiner, Mode, Nest, Reduction, Store};
-pub use planner::plan;
+pub use notes::{Accesses, BufferNotes, CopyReason, Notes, ProcedureNotes, StepNotes, Temporary};
+pub use planner::{plan, plan_with_notes};
 pub use product::{Packing, Product};
 pub use program::*;
 pub use schedule::{Schedule, windows};

@@ -8,6 +8,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use crate::arena::{self, ALIGNMENT, Lifetime};
 use crate::assign::{self, Assignment, Home};
 use crate::batch::Chunks;
+use crate::notes::Notes;
 use crate::task::{Buffer, BufferList, Buffers, Draft, Opaque, Origin, Task};
 use crate::tile::{self, Group};
 use crate::{
@@ -28,12 +29,26 @@ struct Planner<'t> {
     constants: IndexSet<Literal, FxBuildHasher>,
     /// By region, ties, whether it is a loop's body, and whether one block runs it.
     procedures: FxHashMap<(Region, Ties, bool, bool), usize>,
+    notes: Option<&'t mut Notes>,
 }
 
 pub fn plan<'t>(module: &'t Module, device: impl Into<Device<'t>>) -> Result<Program, PlanError> {
+    plan_noting(module, device.into(), None)
+}
+
+/// The same plan, and what a report needs to know about it.
+pub fn plan_with_notes(module: &Module, target: &crate::Target) -> Result<(Program, Notes), PlanError> {
+    let mut notes = Notes::new();
+    Ok((plan_noting(module, target.into(), Some(&mut notes))?, notes))
+}
+
+fn plan_noting<'t>(
+    module: &'t Module,
+    device: Device<'t>,
+    notes: Option<&'t mut Notes>,
+) -> Result<Program, PlanError> {
     let (program, kernels, constants, procedures) = Default::default();
-    let mut planner =
-        Planner { device: device.into(), entry: &module.main, program, kernels, constants, procedures };
+    let mut planner = Planner { device, entry: &module.main, program, kernels, constants, procedures, notes };
     planner.procedure(&module.main, &module.donations, false)?;
     let Planner { program, kernels, constants, .. } = planner;
     Ok(Program {
@@ -76,13 +91,18 @@ impl Planner<'_> {
             return Ok(known);
         }
         let mut draft = draft::draft(region, ties, self.device)?;
+        self.lap("draft");
         self.program.stats.merged_nests += merge::merge(&mut draft);
         order::sort(&mut draft);
+        self.lap("merge");
         self.program.stats.grouped_nests += tile::tile(&mut draft, self.device);
+        self.lap("schedule and tile");
         let assignment = assign::assign(&mut draft, region.parameters().len(), is_loop_body, self.device);
         self.program.stats.copies += assignment.copies;
+        self.lap("assign");
 
         let callees = draft.tasks.iter().map(|task| self.callees(task)).collect::<Result<Vec<_>, _>>()?;
+        self.notes.iter_mut().for_each(|notes| notes.describe(region, &draft, &assignment, is_loop_body));
 
         // The entry point's arguments are in no core's cache, or stay in the right one from call to call.
         let is_entry = region == self.entry;
@@ -130,7 +150,12 @@ impl Planner<'_> {
             spare_bytes,
             rotations,
         });
+        self.lap("lay out");
         Ok(*self.procedures.entry(key).or_insert(self.program.procedures.len() - 1))
+    }
+
+    fn lap(&mut self, step: &'static str) {
+        self.notes.iter_mut().for_each(|notes| notes.lap(step));
     }
 
     /// The procedures of a task's regions.

@@ -1,7 +1,7 @@
 //! One region's work while it is being planned: buffers, and the tasks that read and write them.
 
 use cranelift_entity::{PrimaryMap, entity_impl};
-use hlox_ir::{ElementType, Literal, Node};
+use hlox_ir::{ElementType, Literal, Node, Value};
 use smallvec::SmallVec;
 
 use crate::Nest;
@@ -35,11 +35,13 @@ pub(crate) struct Buffer {
     pub element: ElementType,
     pub count: usize,
     pub origin: Origin,
+    /// What it holds, unless it is the planner's own.
+    pub value: Option<Value>,
 }
 
 impl Buffer {
     pub fn fresh(element: ElementType, count: usize) -> Self {
-        Self { element, count, origin: Origin::Fresh }
+        Self { element, count, origin: Origin::Fresh, value: None }
     }
 
     pub fn bytes(&self) -> usize {
@@ -75,7 +77,7 @@ pub(crate) enum Task<'a> {
 }
 
 impl Task<'_> {
-    fn nests(&self) -> SmallVec<[&Nest; 1]> {
+    pub fn nests(&self) -> SmallVec<[&Nest; 1]> {
         match self {
             Task::Nest(nest) => SmallVec::from_buf([nest]),
             Task::Group(group) => group.members.iter().map(|member| member.nest()).collect(),

@@ -28,6 +28,7 @@ mod devices;
 mod element;
 mod error;
 mod executable;
+mod explain;
 pub mod fed;
 mod files;
 mod graph;
@@ -50,6 +51,9 @@ pub use error::Error;
 pub use executable::Executable;
 pub use files::{TensorFile, TensorFormat};
 pub use graph::{Expr, Graph, Operand};
+/// The parts of a [`Report`].
+pub use hlox_explain::report;
+pub use hlox_explain::report::Report;
 /// The graph IR, for those who build or inspect programs op by op.
 pub use hlox_ir as ir;
 pub use hlox_ir::{ElementType, HostFunction, TensorType};

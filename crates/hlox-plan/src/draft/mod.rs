@@ -99,7 +99,7 @@ impl<'a> Drafter<'a> {
 
     fn new_buffer(&mut self, value: Value, origin: Origin) -> BufferId {
         let ty = self.function.ty(value);
-        self.buffers.push(Buffer { element: ty.element, count: ty.count(), origin })
+        self.buffers.push(Buffer { element: ty.element, count: ty.count(), origin, value: Some(value) })
     }
 
     /// Gives `value` a new buffer, from which later nests load it.

@@ -1,0 +1,58 @@
+//! The report behind Python's `hlox.explain`.
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, CString, c_char};
+use std::slice;
+
+use hlox::{Compiler, ElementType, Error, Module, Report, TensorView};
+
+use crate::callback;
+
+/// Gives the text of a source file as a C string, which lives until [`hlox_explain`] returns, or null.
+type ReadSource = extern "C" fn(file: *const c_char) -> *const c_char;
+type TakeText = extern "C" fn(text: *const u8, length: usize);
+
+fn report(program: &[u8], arrays: &[&[u8]]) -> Result<Report, Error> {
+    let (module, mut arrays) = (Module::parse(program, "the JAX program")?, arrays.iter().copied());
+    let signature = module.signature();
+    let view = |ty: &hlox::TensorType| {
+        let bytes = if ty.element == ElementType::Token { None } else { arrays.next() };
+        TensorView::from_bytes(ty.clone(), bytes.unwrap_or_default())
+    };
+    let inputs = signature.parameters().iter().map(view).collect::<Result<Vec<_>, _>>()?;
+    Compiler::new().host_functions(callback::resolve).explain(&module, &inputs)
+}
+
+/// The buffers are a program and then its arguments but for tokens. Gives `take` the page and then the
+/// summary and returns true, or else gives it an error's message.
+///
+/// # Safety
+/// `addresses` and `lengths` must describe `count` buffers, which are at least one and not null.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn hlox_explain(
+    count: usize,
+    addresses: *const *const u8,
+    lengths: *const usize,
+    read_source: ReadSource,
+    take: TakeText,
+) -> bool {
+    // SAFETY: the caller promises both lists and the buffers.
+    let buffer =
+        |position| unsafe { slice::from_raw_parts(*addresses.add(position), *lengths.add(position)) };
+    let buffers: Vec<_> = (0..count).map(buffer).collect();
+    let texts = Error::catch_panic(|| {
+        let mut report = report(buffers[0], &buffers[1..])?;
+        report.add_sources(|file| {
+            let text = read_source(CString::new(file).ok()?.as_ptr());
+            // SAFETY: it is a C string that outlives this call.
+            (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+        });
+        Ok::<_, Error>(vec![report.to_html(), report.to_string()])
+    });
+    let succeeded = texts.is_ok();
+    texts
+        .unwrap_or_else(|error| vec![error.to_string()])
+        .iter()
+        .for_each(|text| take(text.as_ptr(), text.len()));
+    succeeded
+}
