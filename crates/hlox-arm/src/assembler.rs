@@ -2,9 +2,11 @@
 
 use hlox_codegen::{Code, Constant, Isa, Reference, Relocation, Symbol};
 use hlox_kernel::Type;
+use regalloc2::Allocation;
+use smallvec::SmallVec;
 
 use crate::fields::{self, Flag};
-use crate::machine::Sequence;
+use crate::machine::{Sequence, Word};
 use crate::opcodes::{self, Opcode};
 
 const WORD_BYTES: usize = 4;
@@ -37,25 +39,48 @@ pub struct Assembler {
     relocations: Vec<Relocation>,
     /// The last word, if it may still be joined with the next one.
     joinable: Option<u32>,
+    /// The word that put an address in the scratch register, while it would put the same there again.
+    rebased: Option<u32>,
 }
 
 impl Assembler {
     pub fn new(reach: Reach, labels: usize, capacity: usize) -> Self {
         let (words, labels) = (Vec::with_capacity(capacity), vec![0; labels]);
-        Self { reach, words, labels, pending: Vec::new(), relocations: Vec::new(), joinable: None }
+        Self {
+            reach,
+            words,
+            labels,
+            pending: Vec::new(),
+            relocations: Vec::new(),
+            joinable: None,
+            rebased: None,
+        }
     }
 
     pub fn word(&mut self, word: u32) {
         self.words.push(word);
-        self.joinable = None;
+        (self.joinable, self.rebased) = (None, None);
     }
 
-    /// Adds the words of one sequence. Two lone accesses of neighbouring registers' worth become a pair.
-    pub fn words(&mut self, mut words: impl ExactSizeIterator<Item = u32>) {
-        if words.len() != 1 {
-            return words.for_each(|word| self.word(word));
+    /// Adds the words of one sequence, whose operands are in `places`.
+    pub fn fill(&mut self, words: &[Word], places: &[Allocation]) {
+        let words: SmallVec<[u32; 8]> = words.iter().map(|word| word.fill(places)).collect();
+        match *words {
+            [word] => self.join(word),
+            [rebase, access] if is_rebase(rebase) && is_vector_access(access) => {
+                if self.rebased != Some(rebase) {
+                    self.word(rebase);
+                }
+                self.join(access);
+                self.rebased = Some(rebase);
+            }
+            _ => words.iter().for_each(|&word| self.word(word)),
         }
-        let word = words.next().expect("there is one");
+    }
+
+    /// Adds a word. A load or store becomes a pair with the last one if it can.
+    fn join(&mut self, word: u32) {
+        self.rebased = None;
         match self.joinable.and_then(|earlier| pair(earlier, word)) {
             Some(both) => {
                 self.words.pop();
@@ -72,12 +97,12 @@ impl Assembler {
     pub fn sequence(&mut self, build: impl FnOnce(&mut Sequence)) {
         let mut sequence = Sequence::default();
         build(&mut sequence);
-        self.words(sequence.words.iter().map(|word| word.fill(&[])));
+        self.fill(&sequence.words, &[]);
     }
 
     pub fn place(&mut self, label: usize) {
         self.labels[label] = self.words.len();
-        self.joinable = None;
+        (self.joinable, self.rebased) = (None, None);
     }
 
     pub fn align(&mut self, bytes: usize) {
@@ -154,6 +179,16 @@ impl Assembler {
 
 /// The addressing mode whose offset counts in the size of the access.
 const SCALED_OFFSET: u32 = 1 << 24;
+
+/// Whether `word` adds a constant to, or takes one from, another register into the scratch register.
+fn is_rebase(word: u32) -> bool {
+    word & 0xbf80_001f == opcodes::ADD_IMMEDIATE.at(Type::ADDRESS) | SCRATCH_D && word & 31 << 5 != SCRATCH_N
+}
+
+/// Whether `word` loads or stores a vector register at a scaled offset, which changes no address.
+fn is_vector_access(word: u32) -> bool {
+    word & 0x3f00_0000 == opcodes::STR_B.bits | SCALED_OFFSET
+}
 
 /// One word that does the accesses `first` and `second`, if the second follows the first in memory.
 fn pair(first: u32, second: u32) -> Option<u32> {

@@ -49,9 +49,7 @@ impl Emitter<'_> {
     fn inst(&mut self, inst: &Inst, places: &[Allocation], site: Site) {
         let assembler = &mut self.assembler;
         match inst.action {
-            Action::Plain | Action::CallIndirect => {
-                assembler.words(inst.words.iter().map(|word| word.fill(places)))
-            }
+            Action::Plain | Action::CallIndirect => assembler.fill(&inst.words, places),
             Action::Literal(index) => assembler.literal(inst.words[0].fill(places), index),
             Action::AddressOf(id) => assembler.address_of(inst.words[0].fill(places), Symbol::Function(id)),
             Action::Call(callee) => assembler.call(Symbol::Function(callee)),

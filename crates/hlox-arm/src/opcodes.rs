@@ -175,6 +175,8 @@ opcodes! {
     Length "<Vd>.<shifted>, <Vn>.<shifted>, <lanes_left>": SHL "shl" 0x0f00_5400;
     Length "<Vd>.<shifted>, <Vn>.<shifted>, <lanes_right>":
         SSHR "sshr" 0x0f00_0400, USHR "ushr" 0x2f00_0400, SRI "sri" 0x2f00_4400;
+    Fixed "<Vd>.4s, <Vn>.4h, #16": SHLL_H "shll" 0x2e61_3800;
+    Fixed "<Vd>.4h, <Vn>.4s, #16": SHRN_H "shrn" 0x0f10_8400;
     Fixed "<Vd>.8h, <Vn>.8b": SXTL_B "sxtl" 0x0f08_a400, UXTL_B "uxtl" 0x2f08_a400;
     Fixed "<Vd>.8b, <Vn>.8h": XTN_B "xtn" 0x0e21_2800;
     Fixed "<Vd>.8h, <Vn>.16b": UADDLP_B "uaddlp" 0x6e20_2800;

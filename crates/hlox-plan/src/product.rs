@@ -9,7 +9,7 @@ use std::cmp::Reverse;
 
 use hlox_ir::Dims;
 
-use crate::schedule::{TRANSPOSE_CYCLES, access_penalty, store_penalty, transposable};
+use crate::schedule::{access_penalty, store_penalty, transposable, transpose_cycles};
 use crate::{AxisSet, Expr, ExprId, Index, Nest, Target, Typed, members};
 
 /// Rows that are not evenly spaced take an address register each.
@@ -87,7 +87,7 @@ fn with_column(nest: &Nest, column: usize, target: &Target) -> Option<(Product, 
     };
     let gathering = gathered(true);
     let (packing, packing_cycles) = match read {
-        Some(_) if gathering > TRANSPOSE_CYCLES => (Packing::Transposed, TRANSPOSE_CYCLES),
+        Some(_) if gathering > transpose_cycles(lanes) => (Packing::Transposed, transpose_cycles(lanes)),
         _ => (Packing::Copied, 0.5 + gathering),
     };
 

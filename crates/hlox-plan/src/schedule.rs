@@ -15,7 +15,6 @@ use crate::{
 /// A whole axis of up to this many vectors is one step, so that its lanes' indices are constants.
 const MAX_UNROLLED_VECTORS: usize = 4;
 const CALL_CYCLES: f64 = 20.0;
-pub(crate) const TRANSPOSE_CYCLES: f64 = 5.0;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Schedule {
@@ -76,6 +75,11 @@ pub(crate) fn access_penalty(nest: &Nest, offset: &Index, axis: usize, lanes: us
         return gather.min(0.6 * (high - low) as f64);
     }
     gather.min(1.25 * windows((0..active).map(|lane| offset.along(axis, lane as i64)), lanes).len() as f64)
+}
+
+/// The cycles for each vector of a square that is transposed.
+pub(crate) fn transpose_cycles(lanes: usize) -> f64 {
+    (0.75 * lanes as f64).min(5.0)
 }
 
 /// The axis along which `offset` is contiguous, if blocks of it and `axis` are worth transposing.
@@ -148,8 +152,11 @@ fn vector(nest: &Nest, axis: usize, lanes: usize, cost: f64) -> Option<Choice> {
         let (Expr::Load(_, offset) | Expr::Previous(_, offset)) = &typed.expr else { continue };
         let penalty = access_penalty(nest, offset, axis, lanes);
         let direct = penalty * vectors;
-        let copy =
-            if transposable(nest, offset, axis).is_some() { penalty.min(TRANSPOSE_CYCLES) } else { penalty };
+        let copy = if transposable(nest, offset, axis).is_some() {
+            penalty.min(transpose_cycles(lanes))
+        } else {
+            penalty
+        };
         let indirect = 2.0 * CALL_CYCLES + (copy + 2.0) * vectors_over(typed.axes);
         if indirect < direct && typed.axes & !nest.all_axes() == 0 && copied_load(nest).is_none() {
             relaid.push(id);
@@ -169,7 +176,7 @@ fn transpose(nest: &Nest, lanes: usize, buffers: &Buffers) -> Option<Choice> {
 
     let blocks = |axis: usize| nest.extents[axis].div_ceil(lanes);
     let vectors = nest.span(!(1 << read | 1 << write)) * blocks(read) * blocks(write) * lanes;
-    let cycles = vectors as f64 * TRANSPOSE_CYCLES * 0.8;
+    let cycles = vectors as f64 * transpose_cycles(lanes) * 0.8;
     let choice = Choice { schedule: Schedule::Transpose { read, write }, cycles, relaid: SmallVec::new() };
     (is_inside && !nest.exprs[nest.stores[0].value].element.is_complex()).then_some(choice)
 }

@@ -1,7 +1,7 @@
 //! Conversions between kinds.
 
 use hlox_codegen::{GENERAL, VECTOR};
-use hlox_kernel::{Access, Cast, Inst, Kind, Op, Type, Value};
+use hlox_kernel::{Cast, Inst, Kind, Op, Type, Value};
 
 use super::{Selector, WORD, is_wide};
 use crate::fields::Flag;
@@ -46,8 +46,8 @@ impl Selector<'_> {
         if let Some(Inst { op: Op::Cast(Cast::ToHalf), args, .. }) = self.sole_producer(integers) {
             return self.rounded_to_half(args[0]);
         }
-        if let Some((address, Access::I16 | Access::U16, offset)) = self.movable_load(integers) {
-            return self.load_bytes(2 * u32::from(ty.lanes), address, offset);
+        if let Some(halves) = self.loaded_halves(integers) {
+            return halves;
         }
         let integers = self.reg(integers);
         self.through(&[if ty.is_vector() { XTN_H.bits } else { FMOV_FROM_GENERAL.at(WORD) }], integers)

@@ -44,13 +44,16 @@ impl Selector<'_> {
         };
         let extends = !stores && matches!(access, Access::I8 | Access::I16);
         let loaded = if extends { self.temporary(VECTOR).into() } else { to };
-        let data = if stores {
-            Use(self.reg(inst.args[1 + usize::from(indices.is_some())]))
-        } else {
-            EarlyDef(loaded)
-        };
+        let mut pieces = self.pieces(inst, access, indices, start);
+        let mut stored = stores.then(|| inst.args[1 + usize::from(indices.is_some())]);
+        if let (Some(value), [piece], None, None) = (stored, pieces.as_mut_slice(), index_lanes, mask)
+            && piece.bytes <= fields::lane_bytes(ty.kind)
+            && let Some((source, lane)) = self.before_shuffle(value, piece.lane)
+        {
+            (stored, piece.lane) = (Some(source), lane);
+        }
+        let data = stored.map_or(EarlyDef(loaded), |value| Use(self.reg(value)));
         let transfer = Transfer { ty, stores, data, base, indices: index_lanes, mask };
-        let pieces = self.pieces(inst, access, indices, start);
         self.sequence(|code| match mask {
             Some(mask) if indices.is_none() && access == Access::Full => {
                 transfer.whole_or_pieces(code, mask, &pieces)
@@ -65,6 +68,13 @@ impl Selector<'_> {
             ];
             self.chain(to, &shifts, loaded);
         }
+    }
+
+    /// The vector and lane that a shuffle took one lane of `value` from.
+    fn before_shuffle(&self, value: Value, lane: u8) -> Option<(Value, u8)> {
+        let Inst { op: Op::Shuffle(picks), args, ty } = self.sole_producer(value)? else { return None };
+        let pick = picks[usize::from(lane)];
+        Some((args[usize::from(pick / ty.lanes)], pick % ty.lanes))
     }
 
     fn unless_constant(&mut self, operand: Option<Value>) -> Option<(Reg, Type)> {

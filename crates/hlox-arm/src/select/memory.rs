@@ -43,8 +43,14 @@ impl Selector<'_> {
         }
     }
 
+    /// Does the load of 16-bit lanes that gives `value`, if it can be done here, without widening them.
+    pub(super) fn loaded_halves(&mut self, value: Value) -> Option<Reg> {
+        let (address, Access::I16 | Access::U16, offset) = self.movable_load(value)? else { return None };
+        Some(self.load_bytes(2 * u32::from(self.function.ty(value).lanes), address, offset))
+    }
+
     /// Loads into a new vector register.
-    pub(super) fn load_bytes(&mut self, count: u32, address: Value, offset: i32) -> Reg {
+    fn load_bytes(&mut self, count: u32, address: Value, offset: i32) -> Reg {
         let to = self.temporary(VECTOR).into();
         self.access(VECTOR_LOADS[count.ilog2() as usize], Def(to), address, offset);
         to
@@ -57,6 +63,12 @@ impl Selector<'_> {
                 (&VECTOR_STORES, self.rounded_to_half(args[0]))
             }
             _ if is_general(ty) => (&GENERAL_STORES, self.reg_or_zero(value)),
+            (2, Some(Inst { op: Op::Binary(BinaryOp::ShiftRightUnsigned), args, .. }))
+                if self.uniform(args[1]) == Some(16) =>
+            {
+                let lanes = self.reg(args[0]);
+                (&VECTOR_STORES, self.through(&[SHRN_H.bits], lanes))
+            }
             (bytes, _) => {
                 let lanes = self.reg(value);
                 let narrowings = 2usize.saturating_sub(bytes.ilog2() as usize);

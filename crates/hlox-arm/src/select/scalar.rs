@@ -43,6 +43,10 @@ impl Selector<'_> {
             // A rotation extracts from a pair of registers.
             return self.define(word, to, &[a, a][..if op == BinaryOp::RotateLeft { 2 } else { 1 }]);
         }
+        if let (BinaryOp::Add, true, Some(bytes)) = (op, is_wide(ty), self.immediate(b)) {
+            let base = self.reg(a);
+            return self.sequence(|code| code.offset(to, base, bytes.into()));
+        }
         if matches!(op, BinaryOp::Add | BinaryOp::Subtract) {
             return self.sum(to, ty, op, a, b);
         }

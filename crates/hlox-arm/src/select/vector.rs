@@ -95,6 +95,11 @@ impl Selector<'_> {
     }
 
     fn shift(&mut self, to: Reg, ty: Type, op: BinaryOp, [x, amount]: [Value; 2]) {
+        if (op, self.uniform(amount)) == (BinaryOp::ShiftLeft, Some(16))
+            && let Some(halves) = self.loaded_halves(x)
+        {
+            return self.define(SHLL_H.bits, to, &[halves]);
+        }
         let (x, kind) = (self.reg(x), ty.kind);
         let (by_constant, by_lanes) =
             if op == BinaryOp::ShiftRightSigned { (SSHR, SSHL) } else { (USHR, USHL) };

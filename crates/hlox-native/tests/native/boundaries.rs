@@ -1,10 +1,11 @@
 //! Guard pages, large frames and refusals.
 
-use hlox_kernel::{Builder, Condition, Function, FunctionId, Kind, Op, Terminator, Type, Value};
+use hlox_kernel::{BinaryOp, Builder, Condition, Function, FunctionId, Kind, Op, Terminator, Type, Value};
 use hlox_native::{Error, Image, Isa};
 
 use crate::generator::{accesses, types};
-use crate::run::{check, isas, with_guarded_page};
+use crate::run::{call, check, isas, with_guarded_page};
+use crate::shapes::{counted, function};
 
 fn returning(mut builder: Builder, result: Value) -> Function {
     builder.terminate(Terminator::Return(result));
@@ -75,7 +76,7 @@ fn whole_accesses_end_where_their_type_does() {
                 let offset = (page.len() - access.bytes(ty.kind) * usize::from(ty.lanes)) as i32;
                 let loaded = builder.inst(Op::Load { access, offset }, &parameters, ty);
                 let flipped = builder.lanes(ty.kind, (0..ty.lanes).map(|lane| 0x55 + u64::from(lane)));
-                let changed = builder.binary(hlox_kernel::BinaryOp::Xor, flipped, loaded);
+                let changed = builder.binary(BinaryOp::Xor, flipped, loaded);
                 builder.inst(Op::Store { access, offset }, &[parameters[0], changed], ty);
                 builder.inst(Op::Prefetch { offset: offset + 100 }, &parameters, Type::ADDRESS);
                 let zero = builder.int(Kind::I64, 0);
@@ -83,6 +84,55 @@ fn whole_accesses_end_where_their_type_does() {
             }
         }
     });
+}
+
+/// Each size of offset has an encoding of its own.
+#[test]
+fn offsets_of_every_size_reach_their_bytes() {
+    let sizes = (0..30).flat_map(|bits| [-1, 0, 16].map(|extra| (1 << bits) + extra));
+    for (isa, ty) in isas().flat_map(|isa| types(isa).into_iter().map(move |ty| (isa, ty))) {
+        let (mut builder, parameters) = Builder::new(1);
+        let (base, mut memory) = (parameters[0], vec![0; 1 << 15]);
+        fastrand::Rng::with_seed(0).fill(&mut memory[8..]);
+        // The compiler cannot know that this is zero.
+        let zero = builder.load(Type::ADDRESS, base, 0);
+        for (offset, slot) in
+            sizes.clone().flat_map(|size| [size, -size]).zip(1..).filter(|_| ty.kind != Kind::Bool)
+        {
+            let back = builder.binary_int(BinaryOp::Xor, zero, 128 * slot - i64::from(offset));
+            let address = builder.add(base, back);
+            let [first, second] = [0, 16].map(|more| builder.load(ty, address, offset + more));
+            builder.store(second, address, offset + 32);
+            builder.store(first, address, offset + 48);
+        }
+        check(&[returning(builder, zero)], isa, &mut memory, "offsets");
+    }
+}
+
+/// On Arm, a conditional branch and a constant reach only a megabyte by themselves.
+#[test]
+fn a_loop_may_be_longer_than_a_megabyte() {
+    let long = function(|builder, [base, ..]| {
+        let ([zero, count], mut rng) =
+            ([0, 32].map(|value| builder.int(Kind::I64, value)), fastrand::Rng::with_seed(0));
+        let sums = counted(builder, count, &[zero], |builder, _, sums| {
+            let lanes = builder.lanes(Kind::I32, 1..5);
+            builder.store(lanes, base, 0);
+            vec![(0..60_000).fold(sums[0], |sum, _| builder.binary_int(BinaryOp::Add, sum, rng.i64(..)))]
+        });
+        builder.store(sums[0], base, 16);
+    });
+    let code = hlox_native::compile(&long, Isa::Neon).unwrap();
+    assert!(code.instruction_bytes > 1 << 20);
+    if Isa::Neon.is_available() {
+        let (mut memory, mut rng) = ([0; 24], fastrand::Rng::with_seed(0));
+        call(&hlox_native::link(&[code]).unwrap(), &mut memory);
+        let sum = (0..60_000).fold(0i64, |sum, _| sum.wrapping_add(rng.i64(..))).wrapping_mul(2);
+        assert_eq!(
+            memory[..],
+            [&[1, 0, 0, 0, 2, 0, 0, 0, 3, 0, 0, 0, 4, 0, 0, 0][..], &sum.to_le_bytes()].concat()
+        );
+    }
 }
 
 fn with_local(bytes: u32) -> Function {

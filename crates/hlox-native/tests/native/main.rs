@@ -2,7 +2,9 @@
 
 mod boundaries;
 mod generator;
+mod neon;
 mod ops;
 mod programs;
 mod run;
+mod shapes;
 mod x86;

@@ -1,6 +1,6 @@
 //! Every op on every type, with operands in registers, in memory and as constants.
 
-use hlox_kernel::{Access, Cast, Kind, Op, Type};
+use hlox_kernel::{Access, BinaryOp, Cast, Kind, Op, Type};
 
 use crate::generator::{Generator, cases, types};
 use crate::run::{check, isas};
@@ -38,6 +38,13 @@ fn halves_convert_straight_from_and_to_memory() {
                 let halves = builder.cast(Cast::ToHalf, floats, Kind::I32);
                 builder.inst(Op::Store { access: Access::U16, offset: offset + 4096 }, &[base, halves], ty);
             }
+            // As bf16 is read and written.
+            let halves = builder.inst(Op::Load { access: Access::U16, offset: 0 }, &[base], ty);
+            let (high, words) =
+                (builder.binary_int(BinaryOp::ShiftLeft, halves, 16), builder.load(ty, base, 64));
+            let mixed = builder.add(high, words);
+            let halves = builder.binary_int(BinaryOp::ShiftRightUnsigned, mixed, 16);
+            builder.inst(Op::Store { access: Access::U16, offset: 2048 }, &[base, halves], ty);
             let (function, mut memory) = generator.finish();
             check(&[function], isa, &mut memory, "halves");
         }

@@ -8,7 +8,7 @@ use crate::run::{check, isas};
 
 const SEEDS: u64 = 300;
 
-struct Program {
+pub struct Program {
     generator: Generator,
     cases: Vec<Case>,
     /// The most values that one edge passes.
@@ -17,7 +17,7 @@ struct Program {
 }
 
 impl Program {
-    fn random(seed: u64, isa: Isa, all: &[Case], may_call: bool) -> (Function, Vec<u8>) {
+    pub fn random(seed: u64, isa: Isa, all: &[Case], may_call: bool) -> (Function, Vec<u8>) {
         let mut generator = Generator::new(seed, isa);
         let rng = &mut generator.rng;
         // Few types, so that values meet each other often.

@@ -21,11 +21,33 @@ pub fn image(functions: &[Function], isa: Isa) -> Image {
 /// Calls the first function, which may access only what `memory` points into.
 pub fn call(image: &Image, memory: &mut [u8]) -> u64 {
     // SAFETY: the tests compile for available instruction sets, and their functions take one address.
+    unsafe { enter(image.address(FunctionId::from_u32(0)), memory.as_mut_ptr()) }
+}
+
+#[cfg(not(target_arch = "aarch64"))]
+unsafe fn enter(entry: *const u8, argument: *mut u8) -> u64 {
+    // SAFETY: the caller vouches for the function.
+    unsafe { std::mem::transmute::<*const u8, extern "C" fn(*mut u8) -> u64>(entry)(argument) }
+}
+
+/// Also checks that the function keeps the registers that a callee must, as far as Rust may name them.
+#[cfg(target_arch = "aarch64")]
+unsafe fn enter(entry: *const u8, argument: *mut u8) -> u64 {
+    let before: [u64; 17] = std::array::from_fn(|index| 0x0101_0101_0101_0101 * (index as u64 + 1));
+    let (mut kept, mut result) = (before, argument as u64);
+    // SAFETY: the caller vouches for the function, and all that it may change is declared.
     unsafe {
-        let entry: extern "C" fn(*mut u8) -> u64 =
-            std::mem::transmute(image.address(FunctionId::from_u32(0)));
-        entry(memory.as_mut_ptr())
+        std::arch::asm!(
+            "blr {entry}", entry = in(reg) entry, inout("x0") result,
+            inout("x20") kept[0], inout("x21") kept[1], inout("x22") kept[2], inout("x23") kept[3],
+            inout("x24") kept[4], inout("x25") kept[5], inout("x26") kept[6], inout("x27") kept[7],
+            inout("x28") kept[8], inout("d8") kept[9], inout("d9") kept[10], inout("d10") kept[11],
+            inout("d11") kept[12], inout("d12") kept[13], inout("d13") kept[14], inout("d14") kept[15],
+            inout("d15") kept[16], clobber_abi("C"),
+        );
     }
+    assert_eq!(kept, before, "a callee-saved register changed");
+    result
 }
 
 /// Checks that the first function returns what the interpreter does, and leaves the same `memory`.

@@ -1,103 +1,13 @@
-//! What the code looks like. Nothing runs here, so both instruction sets are always checked.
+//! What x86 code looks like. Nothing runs here, so both instruction sets are always checked.
 
-use hlox_kernel::{
-    Access, BinaryOp, Builder, Condition, Function, Kind, Op, Terminator, Type, UnaryOp, Value,
-};
+use hlox_kernel::{Access, BinaryOp, Condition, Kind, Op, Type};
 use hlox_native::Isa;
 
+use crate::shapes::{
+    counted, element, floats, function, inner_loop, listing, mnemonics, polynomial_loop, product_tile,
+};
+
 const ISAS: [Isa; 2] = [Isa::Avx2, Isa::Avx512];
-
-fn floats(isa: Isa) -> Type {
-    Type { kind: Kind::F32, lanes: (isa.vector_bytes() / 4) as u8 }
-}
-
-/// Each instruction, with its offset.
-fn listing(function: &Function, isa: Isa) -> Vec<(u64, String)> {
-    let text = hlox_native::disassemble(&hlox_native::compile(function, isa).unwrap());
-    println!("{text}");
-    let split = |line: &str| {
-        let (offset, instruction) = line.trim().split_once(": ").unwrap();
-        (u64::from_str_radix(offset, 16).unwrap(), instruction.to_owned())
-    };
-    text.lines().map(split).collect()
-}
-
-/// The instructions from the target of the first backward jump up to that jump.
-fn inner_loop(function: &Function, isa: Isa) -> Vec<String> {
-    let listing = listing(function, isa);
-    let backward = |(offset, instruction): &(u64, String)| {
-        let target = instruction.strip_prefix('j')?.split_once(" 0x")?.1;
-        Some(u64::from_str_radix(target, 16).ok()?..=*offset).filter(|span| !span.is_empty())
-    };
-    let span = listing.iter().find_map(backward).unwrap();
-    assert_eq!(span.start() % 32, 0, "the loop is aligned");
-    listing
-        .into_iter()
-        .filter(|(offset, _)| span.contains(offset))
-        .map(|(_, instruction)| instruction)
-        .collect()
-}
-
-fn mnemonics<'a>(instructions: impl IntoIterator<Item = &'a String>) -> String {
-    instructions.into_iter().map(|text| text.split(' ').next().unwrap()).collect::<Vec<_>>().join(" ")
-}
-
-/// Repeats `body` on a counter and the carried values, and gives their last state.
-fn counted(
-    builder: &mut Builder,
-    count: Value,
-    initial: &[Value],
-    body: impl FnOnce(&mut Builder, Value, &[Value]) -> Vec<Value>,
-) -> Vec<Value> {
-    let initial = [&[builder.int(Kind::I64, 0)], initial].concat();
-    let (header, carried) = builder.block_like(&initial);
-    let (exit, results) = builder.block_like(&initial[1..]);
-    builder.jump(header, &initial);
-    builder.switch_to(header);
-    let mut next = vec![builder.binary_int(BinaryOp::Add, carried[0], 16)];
-    next.extend(body(builder, carried[0], &carried[1..]));
-    let again = builder.compare(Condition::Lt, next[0], count);
-    builder.branch(again, (header, &next), (exit, &next[1..]));
-    builder.switch_to(exit);
-    results
-}
-
-fn element(builder: &mut Builder, base: Value, index: Value) -> Value {
-    let offset = builder.binary_int(BinaryOp::Multiply, index, 4);
-    builder.add(base, offset)
-}
-
-/// A function of four parameters whose `body` has effects only.
-fn function(body: impl FnOnce(&mut Builder, [Value; 4])) -> Function {
-    let (mut builder, parameters) = Builder::new(4);
-    body(&mut builder, parameters.try_into().unwrap());
-    let zero = builder.int(Kind::I64, 0);
-    builder.terminate(Terminator::Return(zero));
-    builder.finish()
-}
-
-/// Six rows of `vectors` accumulators.
-fn product_tile(builder: &mut Builder, ty: Type, vectors: usize, [a, b, c, count]: [Value; 4]) {
-    let bytes = 4 * i32::from(ty.lanes);
-    let mut initial = vec![builder.bits(ty, 0); 6 * vectors];
-    initial.push(b);
-    let results = counted(builder, count, &initial, |builder, k, carried| {
-        let (&b, sums) = carried.split_last().unwrap();
-        let next_b = builder.binary_int(BinaryOp::Add, b, 4096);
-        let columns: Vec<_> = (0..vectors as i32).map(|vector| builder.load(ty, b, vector * bytes)).collect();
-        let address = element(builder, a, k);
-        let mut next = Vec::new();
-        for (row, sums) in (0..).zip(sums.chunks(vectors)) {
-            let scalar = builder.load(Type::scalar(ty.kind), address, row * 4096);
-            let splat = builder.splat(scalar, ty.lanes);
-            next.extend(columns.iter().zip(sums).map(|(&column, &sum)| builder.fma(splat, column, sum)));
-        }
-        [next, vec![next_b]].concat()
-    });
-    for (&sum, index) in results[..6 * vectors].iter().zip(0..) {
-        builder.store(sum, c, index * bytes);
-    }
-}
 
 #[test]
 fn the_product_kernel_has_no_moves_or_spills() {
@@ -202,31 +112,6 @@ fn common_shuffles_take_one_instruction() {
         let all = mnemonics(listing(&shuffle, isa).iter().map(|(_, instruction)| instruction));
         assert_eq!(all.replace("vmovups ", ""), format!("{expected} xor vzeroupper ret"));
     }
-}
-
-/// A loop with a polynomial of `degree`, and a detour for large inputs.
-fn polynomial_loop(isa: Isa, degree: u32) -> Function {
-    function(|builder, [data, _, _, count]| {
-        counted(builder, count, &[], |builder, index, _| {
-            let address = element(builder, data, index);
-            let x = builder.load(floats(isa), address, 0);
-            let mut y = builder.multiply(x, x);
-            for term in 1..=degree {
-                let coefficient = builder.float(Kind::F32, term.into());
-                y = builder.fma(y, x, coefficient);
-            }
-            let large = builder.compare(Condition::Lt, y, x);
-            let any = builder.any_lane(large);
-            let ((detour, _), (join, results)) = (builder.block(&[]), builder.block_like(&[y]));
-            builder.branch(any, (detour, &[]), (join, &[y]));
-            builder.switch_to(detour);
-            let root = builder.unary(UnaryOp::Sqrt, x);
-            builder.jump(join, &[root]);
-            builder.switch_to(join);
-            builder.store(results[0], address, 0);
-            vec![]
-        });
-    })
 }
 
 #[test]
