@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+import sys
 from pathlib import Path
 
 _Addresses = ctypes.POINTER(ctypes.c_void_p)
@@ -28,7 +29,7 @@ def path() -> str:
     if chosen := os.environ.get("HLOX_LIBRARY"):
         return chosen
     folder = Path(__file__).parent / "_native"
-    for library in folder.glob("*.so"):
+    for library in folder.glob("*.dylib" if sys.platform == "darwin" else "*.so"):
         return str(library)
     raise FileNotFoundError(f"hlox's library is not in {folder}: run `pip install .`, or set HLOX_LIBRARY")
 
