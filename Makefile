@@ -9,7 +9,7 @@ BENCH_ARGS ?=
 BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
 
-.PHONY: demo test bench conformance lint install-release install-dev corpus clean
+.PHONY: demo test test-arm bench conformance lint install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -18,6 +18,10 @@ demo: install-release
 test: install-dev corpus
 	cargo test --workspace --locked --quiet
 	$(BIN)/python -m pytest
+
+# Needs micromamba, and either root on Debian or qemu-user and gcc-aarch64-linux-gnu.
+test-arm: install-dev corpus
+	PYTHON=$(BIN)/python .ci/arm all
 
 bench: install-release
 	$(BIN)/python -m workloads --platform hlox --baseline cpu $(BENCH_ARGS)
