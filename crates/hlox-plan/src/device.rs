@@ -23,6 +23,19 @@ pub struct Target {
     pub threads: usize,
 }
 
+impl Target {
+    /// The lanes of the shortest vector.
+    pub fn fewest_lanes(&self) -> usize {
+        (self.vector_bytes / 8).min(4)
+    }
+
+    /// Whether vectors have only 128 bits. Such a processor makes up for that with more units, which
+    /// more independent work must fill.
+    pub fn has_short_vectors(&self) -> bool {
+        self.vector_bytes == 16
+    }
+}
+
 /// The questions that planning asks for a GPU. All GPUs share one set of figures, so that they
 /// share their plans and results.
 pub trait Gpu {

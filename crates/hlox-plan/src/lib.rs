@@ -52,19 +52,6 @@ pub use threads::{
     MULTIPROCESSORS, Matrices, Staging, TRANSPOSED_SIDE, Threads, VECTOR_BYTES, matrix_element,
 };
 
-impl Target {
-    /// The lanes of the shortest vector.
-    pub fn fewest_lanes(&self) -> usize {
-        (self.vector_bytes / 8).min(4)
-    }
-
-    /// Whether vectors have only 128 bits. Such a processor makes up for that with more units, which
-    /// more independent work must fill.
-    pub fn has_short_vectors(&self) -> bool {
-        self.vector_bytes == 16
-    }
-}
-
 /// An op that cannot be compiled.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{location}: cannot compile `{op}`: {reason}")]
