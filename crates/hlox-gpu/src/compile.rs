@@ -75,7 +75,7 @@ fn lower(mut plan: plan::Program, donations: &[(usize, usize)]) -> Result<Progra
     donations.iter().for_each(|&(parameter, result)| parameters[parameter] = results[result]);
     let mut sequencer = Sequencer::new(&plan, &calls);
     let (steps, _) =
-        sequencer.sequence(main, Frame::outer(main, parameters, results, whole(Buffer::Arena)))?;
+        sequencer.sequence(main, [Frame::outer(main, parameters, results, whole(Buffer::Arena))])?;
     let (kernels, kernel_stats) = sequencer.kernels.finish(&plan);
 
     let mut stats = vec![("kernels", kernels.len())];

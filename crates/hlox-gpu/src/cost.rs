@@ -70,6 +70,9 @@ impl<'p> Costs<'p> {
                 }
                 total = total.then(own);
             }
+            if !procedure.rotations.is_empty() {
+                total.in_block = f64::INFINITY;
+            }
             costs.procedures.push(total);
         }
         costs
@@ -125,11 +128,10 @@ fn kernel(kernel: &plan::Kernel) -> Cost {
             calls_out: false,
         };
     }
-    let touched = |(buffer, offset): (plan::BufferId, &plan::Index)| {
-        kernel.bytes[buffer.number()].min(4 * nest.span(offset.axes())) as f64
-    };
-    let bytes: f64 =
-        nest.loads().chain(nest.stores.iter().map(|store| (store.buffer, &store.offset))).map(touched).sum();
+    let bytes = nest
+        .accesses()
+        .map(|(_, offset, element, _)| nest.span(offset.axes()) as f64 * element.bytes() as f64)
+        .sum::<f64>();
     let chain = if nest.mode == Mode::Scatter { nest.span(nest.serial) as f64 } else { 1.0 };
     let work = points * cost / LANES + bytes / BYTES_PER_CYCLE;
     Cost {

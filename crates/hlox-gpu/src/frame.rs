@@ -7,7 +7,7 @@ use hlox_plan::{self as plan, Argument, Invocation, KernelCall, Procedure, SCALA
 
 use crate::{Buffer, Place};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Address {
     /// `offset` bytes past one of the launch's arguments, and then `stride` for each earlier block.
     Global {
@@ -146,12 +146,6 @@ impl Frame {
 /// What a kernel touches, if its buffers lie at `addresses`.
 pub(crate) fn accesses(kernel: &plan::Kernel, addresses: &[Address]) -> Vec<Access> {
     let nest = &kernel.nest;
-    let loads = nest.exprs.iter().filter_map(|(_, typed)| match &typed.expr {
-        plan::Expr::Load(buffer, offset) => Some((*buffer, offset, typed.element, false)),
-        _ => None,
-    });
-    let stores =
-        nest.stores.iter().map(|store| (store.buffer, &store.offset, nest.exprs[store.value].element, true));
     let access =
         |(buffer, offset, element, is_write): (plan::BufferId, &plan::Index, hlox_ir::ElementType, bool)| {
             let ((low, high), size) = (offset.range(&nest.extents), kernel.bytes[buffer.number()]);
@@ -160,7 +154,7 @@ pub(crate) fn accesses(kernel: &plan::Kernel, addresses: &[Address]) -> Vec<Acce
             let is_inside = low >= 0 && bytes.end <= size;
             addresses[buffer.number()].access(if is_inside { bytes } else { 0..size }, is_write)
         };
-    loads.chain(stores).filter_map(access).collect()
+    nest.accesses().filter_map(access).collect()
 }
 
 /// Whether a buffer of this size could be a scalar.

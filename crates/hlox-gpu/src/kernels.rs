@@ -32,7 +32,7 @@ impl<'p> Kernels<'p> {
         name: &'static str,
     ) -> usize {
         *self.by_shape.entry(shape).or_insert_with(|| {
-            self.sources.push((name, Source::Grid { launch, frame: frame.clone(), most_instances: 0 }));
+            self.sources.push((name, Source::Grid { launch, frame: frame.clone(), most_instances: 1 }));
             self.sources.len() - 1
         })
     }

@@ -23,6 +23,7 @@ mod print;
 mod program;
 mod ptx;
 mod resident;
+mod rotate;
 mod routine;
 mod sort;
 mod stage;
@@ -42,4 +43,6 @@ pub enum Error {
     TooManySteps(usize),
     #[error("a kernel would need {0} blocks, which is more than a GPU can launch")]
     TooManyBlocks(usize),
+    #[error("the program is for several devices, and hlox uses one GPU")]
+    SeveralDevices,
 }

@@ -9,8 +9,8 @@ use std::rc::Rc;
 
 use hlox_ir::TensorType;
 use hlox_plan::{self as plan, Invocation, Mode, Staging};
-use indexmap::IndexMap;
-use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use rustc_hash::FxHashMap;
 
 use crate::block::Built;
 use crate::cost::{Cost, Costs};
@@ -19,7 +19,7 @@ use crate::kernels::Kernels;
 use crate::order::{self, Frontier};
 use crate::routine::{Operand, Routine};
 use crate::stage::schedule;
-use crate::{Buffer, Error, Launch, MAX_ARGUMENTS, Node, Place, Sequence, Step, grid, resident};
+use crate::{Buffer, Error, Launch, MAX_ARGUMENTS, Node, Place, Sequence, Step, grid, resident, rotate};
 
 /// This many equal small steps take less time side by side than one after another.
 const MIN_INSTANCES: usize = 4;
@@ -75,14 +75,14 @@ impl<'p> Sequencer<'p> {
         }
     }
 
-    /// The steps of a procedure, and all that they touch.
+    /// The steps of a procedure in each of some frames in turn, and all that they touch.
     pub fn sequence(
         &mut self,
         procedure: &'p plan::Procedure,
-        frame: Frame,
+        frames: impl IntoIterator<Item = Frame>,
     ) -> Result<(Sequence, Vec<Access>), Error> {
         let mut items = Vec::new();
-        self.collect(procedure, frame, &mut items)?;
+        frames.into_iter().try_for_each(|frame| self.collect(procedure, frame, &mut items))?;
         let placed = self.arrange(&items)?;
         let after = order::predecessors(placed.iter().map(|(_, accesses)| &accesses[..]));
         let (steps, accesses): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
@@ -173,6 +173,8 @@ impl<'p> Sequencer<'p> {
             }
             plan::Step::While { condition, body, .. } => {
                 let mut all = invoked(body, &[], 1);
+                let spares = body.parameters.iter().rev().zip(self.procedure(body).spare_bytes.iter().rev());
+                all.extend(spares.filter_map(|(&spare, &bytes)| frame.find(spare).access(0..bytes, true)));
                 all.extend(frame.arena_of(condition).access(0..self.procedure(condition).arena_bytes, true));
                 all.extend(self.costs.callee(condition).calls_out.then_some(Access::OUTSIDE));
                 all
@@ -264,31 +266,38 @@ impl<'p> Sequencer<'p> {
     where
         'p: 'i,
     {
-        let mut latest = IndexMap::<usize, usize, FxBuildHasher>::default();
+        let mut latest = FxHashMap::<usize, usize>::default();
         for item in items {
             let plan::Step::Launch(launch) = item.step else {
                 self.other(item, placed)?;
                 continue;
             };
-            if launch.tasks() > MAX_BLOCKS {
-                return Err(Error::TooManyBlocks(launch.tasks()));
+            let own = self.grid(launch, &item.frame)?;
+            match latest.get(&own.kernel).map(|&position| &mut placed[position]) {
+                Some((Step::Launch(all), accesses))
+                    if all.arguments.len() + own.arguments.len() <= MAX_ARGUMENTS =>
+                {
+                    all.instances += 1;
+                    all.arguments.extend(own.arguments);
+                    accesses.extend_from_slice(&item.accesses);
+                    self.kernels.launched(all.kernel, all.instances);
+                }
+                _ => {
+                    latest.insert(own.kernel, placed.len());
+                    placed.push((Step::Launch(own), item.accesses.clone()));
+                }
             }
-            let (shape, arguments) = grid::shape(launch, &item.frame);
-            let kernel = self.kernels.of_launch(shape, launch, &item.frame, self.name(launch));
-            let has_room = |&position: &usize| matches!(&placed[position].0, Step::Launch(own) if own.arguments.len() + arguments.len() <= MAX_ARGUMENTS);
-            let position = latest.get(&kernel).copied().filter(has_room).unwrap_or_else(|| {
-                let empty = Launch { kernel, blocks: launch.tasks(), instances: 0, arguments: Vec::new() };
-                placed.push((Step::Launch(empty), Vec::new()));
-                placed.len() - 1
-            });
-            latest.insert(kernel, position);
-            let (Step::Launch(own), accesses) = &mut placed[position] else { unreachable!("it is a launch") };
-            own.instances += 1;
-            own.arguments.extend(arguments);
-            accesses.extend_from_slice(&item.accesses);
-            self.kernels.launched(kernel, own.instances);
         }
         Ok(())
+    }
+
+    fn grid(&mut self, launch: &'p plan::Launch, frame: &Rc<Frame>) -> Result<Launch, Error> {
+        if launch.tasks() > MAX_BLOCKS {
+            return Err(Error::TooManyBlocks(launch.tasks()));
+        }
+        let (shape, arguments) = grid::shape(launch, frame);
+        let kernel = self.kernels.of_launch(shape, launch, frame, self.name(launch));
+        Ok(Launch { kernel, blocks: launch.tasks(), instances: 1, arguments })
     }
 
     /// What a profiler shows for a launch.
@@ -305,21 +314,25 @@ impl<'p> Sequencer<'p> {
         }
     }
 
+    /// The steps of a region, whose flag and scratch memory are added to `accesses`.
+    fn nested(
+        &mut self,
+        callee: &Invocation,
+        frames: impl IntoIterator<Item = Frame>,
+        accesses: &mut Vec<Access>,
+    ) -> Result<Sequence, Error> {
+        let (sequence, touched) = self.sequence(self.procedure(callee), frames)?;
+        let is_beyond = |access: &Access| {
+            access.memory == frame::Memory::Global(Buffer::Arena) && access.bytes.end > self.flag.offset
+        };
+        accesses.extend(touched.into_iter().filter(is_beyond));
+        Ok(sequence)
+    }
+
     fn other(&mut self, item: &Item<'p>, placed: &mut Vec<Placed>) -> Result<(), Error> {
         let (frame, mut accesses) = (&*item.frame, item.accesses.clone());
         let places = |places: &[plan::Place]| {
             places.iter().map(|&place| frame.find(place).place()).collect::<Vec<_>>()
-        };
-        let mut nested = |own: &mut Self, callee: &Invocation, results: Option<Address>| {
-            let mut inner = own.frame(callee, frame);
-            inner.results = results.map_or(inner.results, |flag| vec![flag]);
-            let (sequence, touched) = own.sequence(own.procedure(callee), inner)?;
-            // Of all that it touches, only the flag and the scratch memory are not yet accounted for.
-            let is_beyond = |access: &Access| {
-                access.memory == frame::Memory::Global(Buffer::Arena) && access.bytes.end > own.flag.offset
-            };
-            accesses.extend(touched.into_iter().filter(is_beyond));
-            Ok::<_, Error>(sequence)
         };
         let step = match item.step {
             plan::Step::Host { call, inputs, outputs } => match &self.calls[*call] {
@@ -329,21 +342,27 @@ impl<'p> Sequencer<'p> {
                 }
                 Err(call) => Step::Call { call: *call, inputs: places(inputs), outputs: places(outputs) },
             },
-            plan::Step::While { body, trips: Some(count), .. } => {
-                Step::Repeat { count: *count, body: nested(self, body, None)? }
+            plan::Step::While { body, trips: Some(trips), .. } => {
+                return self.repeat(body, *trips, item, placed);
             }
             plan::Step::While { condition, body, trips: None } => {
-                let flag = self.flag;
+                let test = Frame { results: vec![self.flag.into()], ..self.frame(condition, frame) };
+                let condition = self.nested(condition, [test], &mut accesses)?;
                 Step::While {
-                    condition: nested(self, condition, Some(flag.into()))?,
-                    flag,
-                    body: nested(self, body, None)?,
+                    condition,
+                    flag: self.flag,
+                    body: self.nested(body, [self.frame(body, frame)], &mut accesses)?,
                 }
             }
             plan::Step::Case { index, branches } => {
-                let branches =
-                    branches.iter().map(|branch| nested(self, branch, None)).collect::<Result<_, _>>()?;
-                Step::Case { index: frame.find(*index).place(), branches }
+                let each = |branch| self.nested(branch, [self.frame(branch, frame)], &mut accesses);
+                Step::Case {
+                    index: frame.find(*index).place(),
+                    branches: branches.iter().map(each).collect::<Result<_, _>>()?,
+                }
+            }
+            plan::Step::Map { callee, .. } if self.costs.callee(callee).calls_out => {
+                return Err(Error::SeveralDevices);
             }
             plan::Step::Map { callee, count, strides } => {
                 let threads = self.costs.callee(callee).threads.clamp(32, 256);
@@ -356,6 +375,32 @@ impl<'p> Sequencer<'p> {
             plan::Step::Launch(_) | plan::Step::Call(_) => unreachable!("these are placed elsewhere"),
         };
         placed.push((step, accesses));
+        Ok(())
+    }
+
+    fn repeat(
+        &mut self,
+        body: &Invocation,
+        trips: usize,
+        item: &Item<'p>,
+        placed: &mut Vec<Placed>,
+    ) -> Result<(), Error> {
+        let (procedure, arena) = (self.procedure(body), item.frame.arena_of(body));
+        let frame =
+            |parameters: &Vec<Address>| Frame::outer(procedure, parameters.clone(), Vec::new(), arena);
+        let cycle = rotate::cycle(procedure, item.frame.find_all(&body.parameters), trips);
+        let (whole, left) = (trips / cycle.len(), trips % cycle.len());
+        for (count, length) in
+            [(whole, cycle.len()), (1, left)].into_iter().filter(|(count, length)| count * length > 0)
+        {
+            let mut accesses = item.accesses.clone();
+            let body = self.nested(body, cycle[..length].iter().map(frame), &mut accesses)?;
+            placed.push((Step::Repeat { count, body }, accesses));
+        }
+        for (swap, places) in rotate::swaps(procedure, &cycle[0], cycle[left].clone()) {
+            let launch = self.grid(swap, &Rc::new(frame(&places)))?;
+            placed.push((Step::Launch(launch), item.accesses.clone()));
+        }
         Ok(())
     }
 

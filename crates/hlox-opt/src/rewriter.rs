@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 use crate::passes::Builtin;
 use crate::ranges::Range;
 use crate::walk::Walk;
-use crate::{Options, cse, dce};
+use crate::{Options, control, cse, dce};
 
 /// Gives values to use in place of the results of `op`, or `None`, in which case it has emitted nothing.
 ///
@@ -119,7 +119,10 @@ impl<'a> Rewriter<'a> {
         }
         let op = match node.op.regions().is_empty() {
             true => node.op.clone(),
-            false => node.op.map_regions(|region| self.walk.region(region)),
+            false => control::mark_lanes(&node.op)
+                .as_ref()
+                .unwrap_or(&node.op)
+                .map_regions(|region| self.walk.region(region)),
         };
         self.emit_for(node, op, operands)
     }

@@ -13,9 +13,6 @@ use crate::order::Accesses;
 use crate::task::{Buffer, Draft, Origin, Task};
 use crate::{BufferId, Device, Nest, tile};
 
-/// A smaller carry is cheaper to copy than to follow through changing addresses.
-const MIN_ROTATED_BYTES: usize = 1024;
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Home {
     /// A loop's spare buffers are numbered after its parameters.
@@ -62,16 +59,20 @@ struct Assigner<'d, 'a> {
     assignment: Assignment,
 }
 
-pub(crate) fn assign(draft: &mut Draft, parameters: usize, is_loop_body: bool, device: Device) -> Assignment {
+pub(crate) fn assign(
+    draft: &mut Draft,
+    parameters: usize,
+    min_rotated_bytes: Option<usize>,
+    device: Device,
+) -> Assignment {
     let mut is_tied = vec![false; parameters];
     draft.ties.iter().for_each(|&(parameter, _)| is_tied[parameter] = true);
     let mut assigner = Assigner { draft, device, parameters, is_tied, assignment: Assignment::default() };
     assigner.copy_before_updates();
     assigner.form_chains();
     let mut moves = assigner.place_results();
-    // The steps of a GPU's loop are recorded once, with their addresses.
-    if is_loop_body && !device.is_gpu() {
-        assigner.rotate(&mut moves);
+    if let Some(least) = min_rotated_bytes {
+        assigner.rotate(&mut moves, least);
     }
     assigner.copy_results(moves);
     assigner.reuse_dying_inputs();
@@ -247,13 +248,13 @@ impl Assigner<'_, '_> {
     }
 
     /// Replaces copies of large carries by trades of their addresses.
-    fn rotate(&mut self, moves: &mut Vec<Move>) {
+    fn rotate(&mut self, moves: &mut Vec<Move>, least_bytes: usize) {
         // For each large carry that is not in place, its source, which no other carry takes.
         let mut sources: Vec<Option<BufferId>> = vec![None; self.parameters];
         let mut is_taken = vec![false; self.assignment.chains.len()];
         for &Move { source, destination, .. } in moves.iter() {
             if let (Home::Parameter(carry), Some(chain)) = (destination, self.assignment.chain_of[source])
-                && self.draft.buffers[source].bytes() >= MIN_ROTATED_BYTES
+                && self.draft.buffers[source].bytes() >= least_bytes
                 && !std::mem::replace(&mut is_taken[chain as usize], true)
             {
                 sources[carry] = Some(source);

@@ -143,6 +143,19 @@ impl Nest {
         })
     }
 
+    /// The buffer, offset and element type of each load and store, and whether it is a store.
+    pub fn accesses(&self) -> impl Iterator<Item = (BufferId, &Index, ElementType, bool)> {
+        let loads = self.exprs.iter().filter_map(|(_, typed)| match &typed.expr {
+            Expr::Load(buffer, offset) => Some((*buffer, offset, typed.element, false)),
+            _ => None,
+        });
+        loads.chain(
+            self.stores
+                .iter()
+                .map(|store| (store.buffer, &store.offset, self.exprs[store.value].element, true)),
+        )
+    }
+
     pub fn indices(&self) -> impl Iterator<Item = &Index> {
         let stored = self.stores.iter().map(|store| &store.offset);
         self.exprs.iter().filter_map(|(_, typed)| typed.expr.index()).chain(stored)

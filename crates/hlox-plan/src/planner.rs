@@ -1,7 +1,7 @@
 //! Takes each region through the planning steps, and writes the result down as a procedure.
 
 use cranelift_entity::{EntityRef, SecondaryMap};
-use hlox_ir::{Function, Literal, Module, Op, Region, TensorType};
+use hlox_ir::{Function, Literal, Module, Node, Op, Region, TensorType};
 use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -19,6 +19,17 @@ use crate::{
 /// Further scalars go in the arena, which keeps the driver's stack frame small.
 const MAX_SCALARS: usize = 2048;
 
+/// A smaller carry is cheaper to copy than to follow through changing addresses.
+const MIN_ROTATED_BYTES: usize = 1024;
+/// On a GPU that also keeps a loop from staying in one block.
+const MIN_ROTATED_GPU_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Role {
+    Plain,
+    LoopBody { min_rotated_bytes: Option<usize> },
+}
+
 type Ties = Vec<(usize, usize)>;
 
 struct Planner<'t> {
@@ -27,8 +38,8 @@ struct Planner<'t> {
     program: Program,
     kernels: IndexSet<Kernel, FxBuildHasher>,
     constants: IndexSet<Literal, FxBuildHasher>,
-    /// By region, ties, whether it is a loop's body, and whether one block runs it.
-    procedures: FxHashMap<(Region, Ties, bool, bool), usize>,
+    /// By region, ties, role and whether one block runs it.
+    procedures: FxHashMap<(Region, Ties, Role, bool), usize>,
     notes: Option<&'t mut Notes>,
 }
 
@@ -49,7 +60,7 @@ fn plan_noting<'t>(
 ) -> Result<Program, PlanError> {
     let (program, kernels, constants, procedures) = Default::default();
     let mut planner = Planner { device, entry: &module.main, program, kernels, constants, procedures, notes };
-    planner.procedure(&module.main, &module.donations, false)?;
+    planner.procedure(&module.main, &module.donations, Role::Plain)?;
     let Planner { program, kernels, constants, .. } = planner;
     Ok(Program {
         kernels: kernels.into_iter().collect(),
@@ -84,12 +95,16 @@ impl Planner<'_> {
         &mut self,
         region: &Region,
         ties: &[(usize, usize)],
-        is_loop_body: bool,
+        role: Role,
     ) -> Result<usize, PlanError> {
-        let key = (region.clone(), ties.to_vec(), is_loop_body, matches!(self.device, Device::Block));
+        let key = (region.clone(), ties.to_vec(), role, matches!(self.device, Device::Block));
         if let Some(&known) = self.procedures.get(&key) {
             return Ok(known);
         }
+        let (is_loop_body, min_rotated_bytes) = match role {
+            Role::Plain => (false, None),
+            Role::LoopBody { min_rotated_bytes } => (true, min_rotated_bytes),
+        };
         let mut draft = draft::draft(region, ties, self.device)?;
         self.lap("draft");
         self.program.stats.merged_nests += merge::merge(&mut draft);
@@ -97,11 +112,13 @@ impl Planner<'_> {
         self.lap("merge");
         self.program.stats.grouped_nests += tile::tile(&mut draft, self.device);
         self.lap("schedule and tile");
-        let assignment = assign::assign(&mut draft, region.parameters().len(), is_loop_body, self.device);
+        let assignment =
+            assign::assign(&mut draft, region.parameters().len(), min_rotated_bytes, self.device);
         self.program.stats.copies += assignment.copies;
         self.lap("assign");
 
-        let callees = draft.tasks.iter().map(|task| self.callees(task)).collect::<Result<Vec<_>, _>>()?;
+        let callees =
+            draft.tasks.iter().map(|task| self.callees(region, task)).collect::<Result<Vec<_>, _>>()?;
         self.notes.iter_mut().for_each(|notes| notes.describe(region, &draft, &assignment, is_loop_body));
 
         // The entry point's arguments are in no core's cache, or stay in the right one from call to call.
@@ -158,22 +175,34 @@ impl Planner<'_> {
         self.notes.iter_mut().for_each(|notes| notes.lap(step));
     }
 
+    fn trips(&self, function: &Function, node: &Node) -> Option<usize> {
+        if let Device::Gpu(gpu) = self.device { gpu.trips(function, node) } else { None }
+    }
+
     /// The procedures of a task's regions.
-    fn callees(&mut self, task: &Task) -> Result<Vec<usize>, PlanError> {
+    fn callees(&mut self, function: &Function, task: &Task) -> Result<Vec<usize>, PlanError> {
         let Task::Opaque(Opaque { node, ties, chunks, .. }) = task else { return Ok(Vec::new()) };
         if let Some(chunks) = chunks {
             let outer = self.device;
             self.device = if outer.is_gpu() { Device::Block } else { outer };
-            let callee = self.procedure(&chunks.region, ties, false);
+            let callee = self.procedure(&chunks.region, ties, Role::Plain);
             self.device = outer;
             return Ok(vec![callee?]);
         }
         match &node.op {
             Op::While { condition, body } => {
-                Ok(vec![self.procedure(condition, &[], false)?, self.procedure(body, ties, true)?])
+                let min_rotated_bytes = match self.device {
+                    Device::Cpu(_) => Some(MIN_ROTATED_BYTES),
+                    // A launch's addresses are fixed, so they can only change in a loop that can be unrolled.
+                    _ => self.trips(function, node).map(|_| MIN_ROTATED_GPU_BYTES),
+                };
+                Ok(vec![
+                    self.procedure(condition, &[], Role::Plain)?,
+                    self.procedure(body, ties, Role::LoopBody { min_rotated_bytes })?,
+                ])
             }
             Op::Case(_) | Op::Call(_) => {
-                node.op.regions().iter().map(|region| self.procedure(region, ties, false)).collect()
+                node.op.regions().iter().map(|region| self.procedure(region, ties, Role::Plain)).collect()
             }
             _ => Ok(Vec::new()),
         }
@@ -273,10 +302,7 @@ impl Planner<'_> {
         match (&node.op, index) {
             (_, Some(index)) => Step::Case { index, branches: callees.iter().map(invoke).collect() },
             (Op::While { .. }, _) => {
-                let trips = match self.device {
-                    Device::Gpu(gpu) => gpu.trips(function, node),
-                    _ => None,
-                };
+                let trips = self.trips(function, node);
                 Step::While { condition: invoke(&callees[0]), body: invoke(&callees[1]), trips }
             }
             (Op::Call(_), _) => Step::Call(invoke(&callees[0])),

@@ -118,7 +118,9 @@ impl<'a> Stage<'a> {
         match self.nest.mode {
             Mode::SortedScatter => self.each_run(share, &Self::sorted_updates),
             Mode::Scatter if self.nest.serial != 0 => self.each_run(share, &Self::serial_updates),
-            _ if self.nest.reductions.is_empty() => self.each_run(share, &Self::point),
+            _ if self.nest.serial == 0 || self.nest.reductions.is_empty() => {
+                self.each_run(share, &Self::point)
+            }
             Mode::Scan => self.scan(share),
             _ => self.reduce(share),
         }
@@ -126,7 +128,14 @@ impl<'a> Stage<'a> {
 
     /// Emits the current points. For a nest of one point, that is all of it, in whichever threads come here.
     pub fn point(&mut self) {
-        if self.nest.mode.scatters() { self.update() } else { self.store_all(self.nest.stores.iter()) }
+        if self.nest.mode.scatters() {
+            return self.update();
+        }
+        // A scan may be one element long.
+        let initial = self.initial_state();
+        let state = self.accumulate(&initial);
+        self.publish(&state);
+        self.store_all(self.nest.stores.iter());
     }
 
     fn number(&mut self, value: usize) -> Value {

@@ -76,7 +76,8 @@ fn turns_table(x: Expr) -> Expr {
     let words = turns_words(x);
     let table = x.build(|b| {
         let table = b.scratch("turns", size_of_val(words) as u32);
-        for (i, chunk) in words.chunks(4).enumerate() {
+        let lanes = if b.is_for_gpu() { 1 } else { 4 };
+        for (i, chunk) in words.chunks(lanes).enumerate() {
             let vector = b.lanes(Kind::I64, chunk.iter().copied());
             b.store(vector, table, (i * size_of_val(chunk)) as i32);
         }

@@ -10,6 +10,7 @@ mod counted;
 mod counters;
 mod edit;
 mod hoist;
+mod lanes;
 mod loops;
 
 use hlox_ir::{Op, Value, Values};
@@ -18,6 +19,7 @@ pub(crate) use self::branches::{branch_to_select, simplify_branches};
 pub(crate) use self::counted::{unroll, unstack};
 pub use self::counters::trip_count;
 pub(crate) use self::hoist::hoist;
+pub(crate) use self::lanes::mark as mark_lanes;
 use crate::rewriter::Rewriter;
 
 /// Rebuilds the regions of a loop or case with what is known about its operands.

@@ -13,7 +13,7 @@ use crate::query::{Query, require};
 use crate::rewriter::Rewriter;
 
 /// One thread can apply this many updates in turn sooner than they could be sorted.
-const MAX_SERIAL_ROWS: usize = 16;
+const MAX_SERIAL_ROWS: usize = 32;
 /// Comparing this many pairs of an element and an update takes less time than a sort.
 const MAX_PAIRS: usize = 1 << 23;
 

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::cost;
 use super::layout::{Layout, qualifying};
+use crate::Processor;
 
 /// What all the uses of a value want.
 #[derive(Clone, PartialEq)]
@@ -38,19 +39,21 @@ impl Want {
 /// Answers are kept by the address of the region, which the module keeps alive.
 pub(super) struct Agreement {
     is_forced: bool,
+    processor: Processor,
     candidates: FxHashMap<usize, bool>,
     wants: FxHashMap<usize, Rc<[Want]>>,
 }
 
 impl Agreement {
-    pub fn new(is_forced: bool) -> Self {
-        Self { is_forced, candidates: FxHashMap::default(), wants: FxHashMap::default() }
+    pub fn new(is_forced: bool, processor: Processor) -> Self {
+        Self { is_forced, processor, candidates: FxHashMap::default(), wants: FxHashMap::default() }
     }
 
     /// The convolution of `node`, if it is to be rewritten.
     pub fn chosen<'a>(&self, function: &Function, node: &'a Node) -> Option<&'a Convolution> {
-        qualifying(function, node)
-            .filter(|convolution| self.is_forced || cost::is_worthwhile(function, node, convolution))
+        qualifying(function, node).filter(|convolution| {
+            self.is_forced || cost::is_worthwhile(self.processor, function, node, convolution)
+        })
     }
 
     /// Whether `region` holds a convolution to rewrite, at any depth.

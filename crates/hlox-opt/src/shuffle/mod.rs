@@ -93,13 +93,13 @@ pub(crate) fn shuffle_inputs(optimized: &mut Optimized, options: &Options) -> us
     match options.shuffle_inputs {
         ShuffleInputs::Never => 0,
         // Padding can take an array past the limit of size, and then nothing changes.
-        mode => try_shuffle(optimized, mode == ShuffleInputs::Always).unwrap_or(0),
+        _ => try_shuffle(optimized, options).unwrap_or(0),
     }
 }
 
-fn try_shuffle(optimized: &mut Optimized, is_forced: bool) -> Result<usize, ShapeError> {
+fn try_shuffle(optimized: &mut Optimized, options: &Options) -> Result<usize, ShapeError> {
     let Module { main, donations, .. } = &mut optimized.module;
-    let mut agreement = Agreement::new(is_forced);
+    let mut agreement = Agreement::new(options.shuffle_inputs == ShuffleInputs::Always, options.processor);
     if !agreement.has_candidate(main) {
         return Ok(0);
     }

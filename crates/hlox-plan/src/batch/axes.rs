@@ -150,6 +150,12 @@ fn links(function: &Function, node: &Node) -> Vec<Link> {
             alike(operands.len(), &|axis| axis + 2 < dims(result).len())
         }
         Op::Transpose { permutation } => moved(&mut permutation.iter().copied().zip(0..)),
+        // The optimiser has shown that lanes which finish early wait without effect.
+        Op::Reduce { .. }
+            if node.annotations.as_ref().is_some_and(|own| own.contains_key("hlox.any_lane")) =>
+        {
+            (0..dims(operands[0]).len()).map(|axis| vec![(operands[0], axis)]).collect()
+        }
         Op::Reduce { axes, .. } => {
             moved(&mut other_axes(dims(operands[0]).len(), &[axes]).into_iter().zip(0..))
         }

@@ -119,11 +119,7 @@ fn moving_bits(mut nest: Nest) -> Nest {
 
 /// The offset of each load and store, and the size of its elements.
 fn accesses(nest: &Nest) -> impl Iterator<Item = (&Index, usize)> {
-    let loads = nest.exprs.iter().filter_map(|(_, typed)| match &typed.expr {
-        Expr::Load(_, offset) => Some((offset, typed.element.bytes())),
-        _ => None,
-    });
-    loads.chain(nest.stores.iter().map(|store| (&store.offset, nest.exprs[store.value].element.bytes())))
+    nest.accesses().map(|(_, offset, element, _)| (offset, element.bytes()))
 }
 
 /// The bytes that move if neighbouring threads go along `axis`.

@@ -8,6 +8,7 @@ use crate::{AxisSet, BufferId, Index, Mode, Nest, Schedule, members};
 const BLOCK_THREADS: usize = 256;
 /// One block runs smaller nests one after another, with no need of a group.
 const MIN_GROUPED_WORK: f64 = 100_000.0;
+const MIN_SCRATCH_WORK: f64 = 600_000.0;
 /// Larger kernels take long to assemble, and only one core can work on each.
 const MAX_MEMBERS: usize = 24;
 /// With fewer rows than this, only short ones are worth a block each.
@@ -31,8 +32,9 @@ pub(crate) fn row_axes(
     if threads.staging != Staging::None || nest.mode.scatters() || threads.whole.is_some() {
         return 0;
     }
-    let accesses = || nest.loads().chain(nest.stores.iter().map(|store| (store.buffer, &store.offset)));
-    let local = |axes: AxisSet| accesses().filter(|&(buffer, offset)| is_local(axes, buffer, offset)).count();
+    let local = |axes: AxisSet| {
+        nest.accesses().filter(|&(buffer, offset, ..)| is_local(axes, buffer, offset)).count()
+    };
     let prefixes = members(nest.parallel()).map(|last| nest.parallel() & ((2 << last) - 1));
     prefixes.max_by_key(|&axes| local(axes)).unwrap_or(0)
 }
@@ -80,9 +82,17 @@ fn points_of_a_block(nest: &Nest, threads: &Threads) -> usize {
     across * threads.width
 }
 
-/// Sends the largest of a group's own buffers to the device's memory until the rest fit a block's.
+/// Makes a group's own buffers fit a block's shared memory: by shorter tasks, and then by sending the
+/// largest to the device's memory. A small group keeps none, so that a loop's one block can run it too.
 pub(crate) fn fit_shared_memory(group: &mut Group, buffers: &Buffers) {
+    if group.members.iter().map(|member| member.scheduled.cycles).sum::<f64>() < MIN_SCRATCH_WORK {
+        group.internal.clear();
+    }
     while group.scratch_layout(buffers).1 > MAX_SCRATCH_BYTES {
+        if group.tile > 1 {
+            group.tile = group.tile.next_power_of_two() / 2;
+            continue;
+        }
         let largest = (0..group.internal.len()).rev().max_by_key(|&own| buffers[group.internal[own]].bytes());
         group.internal.remove(largest.expect("something takes the memory"));
     }

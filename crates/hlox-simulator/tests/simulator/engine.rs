@@ -30,3 +30,8 @@ pub fn kernel_ir(module: &Module, inputs: &[Literal], resolver: Resolver) -> Res
         |op: &Op, types: &[TensorType]| resolver(op, types).or_else(|| hlox_routines::resolve(op, types));
     hlox_simulator::run(&program, &module, inputs, &resolver)
 }
+
+/// The launches that a module becomes.
+pub fn steps(module: &Module) -> Result<String, String> {
+    Ok(hlox_gpu::compile(&optimized(module), &|_, _| false).map_err(|error| error.to_string())?.to_string())
+}

@@ -6,4 +6,5 @@ mod faults;
 mod kernels;
 mod matrices;
 mod random;
+mod schedules;
 mod sorts;
