@@ -10,9 +10,8 @@ const LAUNCH: f64 = 3000.0;
 const CONDITION: f64 = 6000.0;
 /// Loads from shared memory, the stores, and a barrier.
 const STAGE: f64 = 150.0;
-/// Of a multiprocessor's 128 lanes, those that one block keeps busy.
-const LANES: f64 = 48.0;
-const BYTES_PER_CYCLE: f64 = 48.0;
+/// What one block does of a nest's [`plan::work`].
+const WORK_PER_CYCLE: f64 = 48.0;
 /// One instruction after another that it depends on.
 const LATENCY: f64 = 4.0;
 const USUAL_TRIPS: usize = 16;
@@ -118,7 +117,7 @@ impl<'p> Costs<'p> {
 /// Here `launched` is the time that all multiprocessors would take together.
 fn kernel(kernel: &plan::Kernel) -> Cost {
     let nest = &kernel.nest;
-    let (cost, points) = (nest.cost() as f64, nest.points() as f64);
+    let cost = nest.cost() as f64;
     if nest.extents.is_empty() {
         return Cost {
             in_block: LATENCY * cost,
@@ -128,12 +127,8 @@ fn kernel(kernel: &plan::Kernel) -> Cost {
             calls_out: false,
         };
     }
-    let bytes = nest
-        .accesses()
-        .map(|(_, offset, element, _)| nest.span(offset.axes()) as f64 * element.bytes() as f64)
-        .sum::<f64>();
     let chain = if nest.mode == Mode::Scatter { nest.span(nest.serial) as f64 } else { 1.0 };
-    let work = points * cost / LANES + bytes / BYTES_PER_CYCLE;
+    let work = plan::work(nest) / WORK_PER_CYCLE;
     Cost {
         in_block: STAGE + work + chain * LATENCY * cost,
         launched: (work + chain * LATENCY * cost) / MULTIPROCESSORS as f64,

@@ -12,8 +12,13 @@ use crate::grid::{self, Shape};
 
 /// A launch's kernel is built last, once it is known whether any use of it has instances.
 enum Source<'p> {
-    Grid { launch: &'p Launch, frame: Rc<Frame>, most_instances: usize },
-    Built(Built),
+    Grid {
+        launch: &'p Launch,
+        frame: Rc<Frame>,
+        most_instances: usize,
+    },
+    /// With the blocks of its first launch.
+    Built(Built, usize),
 }
 
 #[derive(Default)]
@@ -44,9 +49,9 @@ impl<'p> Kernels<'p> {
         }
     }
 
-    pub fn of_code(&mut self, built: Built, name: &'static str) -> usize {
+    pub fn of_code(&mut self, built: Built, name: &'static str, blocks: usize) -> usize {
         *self.by_code.entry((built.function.to_string(), built.threads)).or_insert_with(|| {
-            self.sources.push((name, Source::Built(built)));
+            self.sources.push((name, Source::Built(built, blocks)));
             self.sources.len() - 1
         })
     }
@@ -55,18 +60,31 @@ impl<'p> Kernels<'p> {
     pub fn finish(self, program: &plan::Program) -> (Vec<Kernel>, hlox_kernel::Stats) {
         let mut stats = hlox_kernel::Stats::default();
         let finish = |(number, (name, source)): (usize, (&str, Source))| {
-            let (Built { function, threads, shared_bytes, arguments }, instances) = match source {
+            let has_few_blocks = match &source {
+                Source::Grid { launch, most_instances, .. } => {
+                    launch.tasks() * most_instances <= plan::MULTIPROCESSORS
+                }
+                Source::Built(_, blocks) => *blocks <= plan::MULTIPROCESSORS,
+            };
+            let (Built { function, threads, shared_bytes, arguments, .. }, instances) = match source {
                 Source::Grid { launch, frame, most_instances } => {
                     (grid::build(program, launch, &frame, most_instances > 1), most_instances)
                 }
-                Source::Built(built) => (built, 1),
+                Source::Built(built, _) => (built, 1),
             };
             debug_assert_eq!(hlox_kernel::verify(&function), Ok(()), "{function}");
             let mut function = hlox_codegen::without_exponent_ops(function);
             stats += hlox_kernel::optimize(&mut function);
             debug_assert_eq!(hlox_kernel::verify(&function), Ok(()), "{function}");
             let arguments = (arguments.len() * instances).max(1);
-            Kernel { name: format!("{name}_{number}"), function, threads, shared_bytes, arguments }
+            Kernel {
+                name: format!("{name}_{number}"),
+                function,
+                threads,
+                shared_bytes,
+                arguments,
+                has_few_blocks,
+            }
         };
         (self.sources.into_iter().enumerate().map(finish).collect(), stats)
     }

@@ -33,6 +33,8 @@ pub struct Kernel {
     pub shared_bytes: usize,
     /// At least 1. A launch may give fewer, and the rest is then never read.
     pub arguments: usize,
+    /// Whether its blocks are so few that each may use all of a multiprocessor's registers.
+    pub has_few_blocks: bool,
 }
 
 /// Device memory that the runtime supplies, aligned to at least 16 bytes.

@@ -254,7 +254,12 @@ impl<'p> Sequencer<'p> {
 
     fn launch_of(&mut self, built: Built, name: &'static str, blocks: usize) -> Step {
         let arguments = built.arguments.clone();
-        Step::Launch(Launch { kernel: self.kernels.of_code(built, name), blocks, instances: 1, arguments })
+        Step::Launch(Launch {
+            kernel: self.kernels.of_code(built, name, blocks),
+            blocks,
+            instances: 1,
+            arguments,
+        })
     }
 
     /// Places steps of which none depends on another.

@@ -14,6 +14,10 @@ impl Printer<'_> {
         if inst.ty.kind == Kind::I64 {
             self.operands.inherit_space(value, &inst.args);
         }
+        if let Some((index, scale)) = self.widening_product(inst) {
+            let index = self.register(index);
+            return emit!(self, "mul.wide.s32 {to}, {index}, {scale}");
+        }
         match (&inst.op, &args[..]) {
             (&Op::Unary(op), &[x]) => self.unary(op, kind, to, x),
             (&Op::Binary(op), &[a, b]) => self.binary(op, kind, to, [a, b]),
@@ -32,6 +36,22 @@ impl Printer<'_> {
             }
             (op, _) => unreachable!("a GPU has no `{op}`"),
         }
+    }
+
+    /// The factors, if this is a widened index times a constant. The assembler folds only that one
+    /// instruction into an address.
+    fn widening_product(&self, inst: &Inst) -> Option<(Value, i32)> {
+        let (wide, constant) =
+            (self.function.inst(inst.args[0])?, self.function.constant(*inst.args.get(1)?)?);
+        let scale = match inst.op {
+            Op::Binary(BinaryOp::Multiply) => constant as i64,
+            Op::Binary(BinaryOp::ShiftLeft) => 1 << (constant % 64),
+            _ => return None,
+        };
+        let is_widened = inst.ty.kind == Kind::I64
+            && wide.op == Op::Cast(Cast::Signed)
+            && self.function.ty(wide.args[0]).kind == Kind::I32;
+        is_widened.then(|| wide.args[0]).zip(scale.try_into().ok())
     }
 
     fn unary(&mut self, op: UnaryOp, kind: Kind, to: Operand, x: Operand) {

@@ -42,6 +42,7 @@ use emit;
 impl<'k> Printer<'k> {
     fn entry(kernel: &'k Kernel) -> String {
         let Kernel { name, function, threads, arguments, .. } = kernel;
+        let occupancy = if kernel.has_few_blocks { ".minnctapersm 1\n" } else { "" };
         let mut printer = Self { kernel, function, operands: Operands::new(function), body: String::new() };
         let flow = ControlFlow::new(function);
         for &parameter in flow.order().iter().flat_map(|&block| &function.blocks[block].parameters) {
@@ -54,7 +55,7 @@ impl<'k> Printer<'k> {
         let slots: String =
             slots.map(|(local, bytes)| format!("\t.local .align 16 .b8 {local}[{bytes}];\n")).collect();
         format!(
-            "\n.visible .entry {name}(.param .align 8 .b8 {name}_arguments[{}])\n.maxntid {threads}, 1, 1\n{{\n{}{slots}{}}}\n",
+            "\n.visible .entry {name}(.param .align 8 .b8 {name}_arguments[{}])\n.maxntid {threads}, 1, 1\n{occupancy}{{\n{}{slots}{}}}\n",
             8 * arguments,
             printer.operands.declarations(),
             printer.body

@@ -8,7 +8,7 @@ use hlox_plan::{Atom, BufferId, Index, Store};
 use smallvec::SmallVec;
 
 use super::Stage;
-use crate::memory::{Pointer, Values, alignment_of, element_part};
+use crate::memory::{Pointer, Values, alignment_of, element_part, words};
 use crate::thread::Thread;
 
 /// Where the points of a run lie: each piece is that many consecutive elements.
@@ -69,11 +69,32 @@ impl Stage<'_> {
         positions.into_iter().map(|at| (self.pointer(buffer, element, at, length as i64), length)).collect()
     }
 
-    pub(super) fn load(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Element {
+    fn loaded_pieces(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Pieces {
         let (low, high) = index.range(&self.nest.extents);
-        let is_checked = low < 0 || high >= self.count(buffer, element) as i64;
+        self.pieces(buffer, index, element, low < 0 || high >= self.count(buffer, element) as i64)
+    }
+
+    /// A run of real numbers that differ along it, as the [`words`] that they are stored in.
+    pub(super) fn load_words(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Values {
+        match self.loaded_pieces(buffer, index, element)[..] {
+            [(pointer, length)]
+                if element.bytes() < 4 && pointer.alignment.min(length * element.bytes()) >= 4 =>
+            {
+                pointer.read_cells(self.b, ElementType::U32, length * element.bytes() / 4)
+            }
+            ref pieces => {
+                let cells: Values = pieces
+                    .iter()
+                    .flat_map(|&(pointer, length)| pointer.read_cells(self.b, element, length))
+                    .collect();
+                words(self.b, element, &cells)
+            }
+        }
+    }
+
+    pub(super) fn load(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Element {
         let mut parts = [Values::new(), Values::new()];
-        for (pointer, length) in self.pieces(buffer, index, element, is_checked) {
+        for (pointer, length) in self.loaded_pieces(buffer, index, element) {
             for (parts, value) in parts.iter_mut().zip(components(pointer.read(self.b, element, length))) {
                 parts.extend(self.b.parts(value));
             }

@@ -7,6 +7,9 @@ use super::sharing::Sharing;
 use super::{Share, Stage};
 use crate::thread::{NUMBER, Thread};
 
+/// Instructions in one trip of a loop. A longer one hides its own latency.
+const MAX_UNROLLED_COST: usize = 160;
+
 impl Stage<'_> {
     pub(super) fn reduce(&mut self, share: Share) {
         let (nest, is_along) = (self.nest, self.schedule.is_along_serial(self.nest));
@@ -51,7 +54,13 @@ impl Stage<'_> {
             let inputs = nest.reductions.iter().flat_map(|reduction| reduction.inputs.iter().copied());
             stage.hoist(inputs.chain(inner_stores().map(|store| store.value)));
             let range = [stage.b.binary_int(BinaryOp::Multiply, sharer, along as i64), stage.serial_length()];
-            stage.strided(range, sharing.sharers * along, state, &|stage, position, state| {
+            let step = sharing.sharers * along;
+            let fits = |copies: &usize| {
+                copies * step <= nest.span(nest.serial)
+                    && copies * across * along * nest.cost() <= MAX_UNROLLED_COST
+            };
+            let copies = [4, 2].into_iter().find(fits).unwrap_or(1);
+            stage.unrolled(range, [step, copies], state, &|stage, position, state| {
                 stage.bind_run(nest.serial, position, along);
                 let state = stage.accumulate(&state);
                 stage.store_all(inner_stores());

@@ -85,7 +85,7 @@ impl Stage<'_> {
     ) -> State {
         let known = self.b.constant(end).map(|end| end as usize);
         let scoped = |stage: &mut Self, position, state| stage.scoped(|stage| body(stage, position, state));
-        // Where all threads make as many trips, the assembler can unroll them.
+        // Where all threads make as many trips, none needs a test of its own.
         if known.is_some_and(|end| end.is_multiple_of(step)) {
             let first = self.number(0);
             return repeat(self, [first, end], step, state, |stage, counter, state| {
@@ -100,6 +100,46 @@ impl Stage<'_> {
         self.when(has_any, state, |stage, state| match known {
             Some(_) => body(stage, start, state),
             None => repeat(stage, [start, end], step, state, scoped),
+        })
+    }
+
+    /// As [`Self::strided`], with `copies` trips in one while so many are left, so that their loads
+    /// are in flight together.
+    pub(super) fn unrolled(
+        &mut self,
+        [start, end]: [Value; 2],
+        [step, copies]: [usize; 2],
+        state: State,
+        body: &dyn Fn(&mut Self, Value, State) -> State,
+    ) -> State {
+        if copies == 1 {
+            return self.strided([start, end], step, state, body);
+        }
+        let ([trips, _], first) = (self.b.divide(end, step * copies), self.number(0));
+        let known = self.b.constant(end).map(|end| end as usize);
+        let covered = match known {
+            Some(end) => self.number(end - end % (step * copies)),
+            None => self.b.binary_int(BinaryOp::Multiply, trips, (step * copies) as i64),
+        };
+        let has_any =
+            if known.is_some() { self.b.bool(true) } else { self.b.compare(Condition::Lt, first, covered) };
+        let state = self.when(has_any, state, |stage, state| {
+            repeat(stage, [first, covered], step * copies, state, |stage, counter, state| {
+                let own = stage.b.add(counter, start);
+                (0..copies).fold(state, |state, copy| {
+                    let position = stage.b.binary_int(BinaryOp::Add, own, (copy * step) as i64);
+                    stage.scoped(|stage| body(stage, position, state))
+                })
+            })
+        });
+        let left = match known.map(|end| end % (step * copies)) {
+            Some(0) => return state,
+            Some(left) => self.number(left),
+            None => self.b.subtract(end, covered),
+        };
+        self.strided([start, left], step, state, &|stage, position, state| {
+            let position = stage.b.add(covered, position);
+            body(stage, position, state)
         })
     }
 

@@ -52,7 +52,7 @@ pub(crate) fn order(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Val
     let rows = Rows::of(g, &gather, &dims, indices, updates);
     let is_few = g.ty(arrays[0]).count().saturating_mul(rows.count()) <= MAX_PAIRS;
     let unindexed = other_axes(dims.len(), &[&gather.start_index_map, &gather.operand_batching_dims]);
-let is_whole = unindexed.iter().all(|&axis| gather.slice_sizes[axis] == dims[axis]);
+    let is_whole = unindexed.iter().all(|&axis| gather.slice_sizes[axis] == dims[axis]);
     Some(match combiner.sole_op().and_then(|op| op.identity(element)) {
         Some(identity) if is_few && is_whole => {
             let identity = g.splat(TensorType::scalar(element), identity);

@@ -98,8 +98,14 @@ pub(crate) fn in_one_block(mut nest: Nest) -> Scheduled {
     scheduled(nest, threads)
 }
 
+/// Instructions and bytes of memory together: a block gets through about as many of either in a cycle.
+pub fn work(nest: &Nest) -> f64 {
+    let bytes = accesses(nest).map(|(offset, bytes)| nest.span(offset.axes()) as f64 * bytes as f64);
+    nest.points() as f64 * nest.cost() as f64 + bytes.sum::<f64>()
+}
+
 fn scheduled(nest: Nest, threads: Threads) -> Scheduled {
-    Scheduled { cycles: (nest.points() * nest.cost()) as f64, nest, schedule: Schedule::Threads(threads) }
+    Scheduled { cycles: work(&nest), nest, schedule: Schedule::Threads(threads) }
 }
 
 /// Narrow floats that are only moved go as integers, which is less work and keeps a NaN's bits.

@@ -25,14 +25,15 @@ pub(super) fn divide(
 ) -> Option<Vec<(Nest, Option<usize>)>> {
     let (rows, length) = (nest.span(nest.parallel()), nest.span(nest.serial));
     let (wanted, least) = match &threads.staging {
-        Staging::Product(_) => (MULTIPROCESSORS / threads.units(nest), MIN_DEPTH),
+        Staging::Product(_) => (3 * MULTIPROCESSORS / threads.units(nest), MIN_DEPTH),
         _ if threads.is_along_serial(nest) => (FULL_THREADS / 256 / rows, MIN_ALONG),
         _ if nest.mode == Mode::Scan => (FULL_THREADS * threads.width / 4 / rows, MIN_ACROSS / 2),
         _ => (FULL_THREADS * threads.width / 8 / rows.max(32), MIN_ACROSS),
     };
     let is_shared = threads.is_along_serial(nest) && threads.staging == Staging::None;
     let parts = wanted.min(length / least).max(if is_shared { 0 } else { length / MAX_TERMS });
-    if parts < 4 || nest.points().saturating_mul(nest.cost()) < MIN_DIVIDED_WORK {
+    let fewest = if threads.staging != Staging::None && length >= 4 * MIN_DEPTH { 2 } else { 4 };
+    if parts < fewest || nest.points().saturating_mul(nest.cost()) < MIN_DIVIDED_WORK {
         return None;
     }
     match nest.mode {

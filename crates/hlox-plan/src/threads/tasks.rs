@@ -7,8 +7,8 @@ use crate::{AxisSet, BufferId, Index, Mode, Nest, Schedule, members};
 
 const BLOCK_THREADS: usize = 256;
 /// One block runs smaller nests one after another, with no need of a group.
-const MIN_GROUPED_WORK: f64 = 100_000.0;
-const MIN_SCRATCH_WORK: f64 = 600_000.0;
+const MIN_GROUPED_WORK: f64 = 200_000.0;
+const MIN_SCRATCH_WORK: f64 = 1_200_000.0;
 /// Larger kernels take long to assemble, and only one core can work on each.
 const MAX_MEMBERS: usize = 24;
 /// With fewer rows than this, only short ones are worth a block each.

@@ -88,6 +88,7 @@ pub fn kernel(threads: usize, body: impl FnOnce(&mut Thread)) -> hlox_gpu::Kerne
     thread.builder.terminate(Terminator::Return(input));
     let function = thread.builder.finish();
     hlox_gpu::Kernel {
+        has_few_blocks: true,
         name: "planted".to_owned(),
         function,
         threads,

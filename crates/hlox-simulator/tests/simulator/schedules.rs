@@ -223,9 +223,10 @@ fn colliding_updates_keep_their_order() {
     scatter(["3x20x90", "900x3x2", "900x3"], points, "negate %b", "f32", &["sort"]);
     let windows = "update_window_dims = [0, 2], scatter_dims_to_operand_dims = [1], index_vector_dim = 1";
     scatter(["4x100", "300", "4x300x5"], windows, "add %a, %b", "f32", &[]);
-    let first_column = "inserted_window_dims = [0, 1], scatter_dims_to_operand_dims = [0], index_vector_dim = 1";
-scatter(["100x6", "300", "300"], first_column, "add %a, %b", "f32", &[]);
-scatter(["4x9000", "300", "3x300x5"], windows, "add %a, %b", "f16", &["sort"]);
+    let first_column =
+        "inserted_window_dims = [0, 1], scatter_dims_to_operand_dims = [0], index_vector_dim = 1";
+    scatter(["100x6", "300", "300"], first_column, "add %a, %b", "f32", &[]);
+    scatter(["4x9000", "300", "3x300x5"], windows, "add %a, %b", "f16", &["sort"]);
 }
 
 #[test]

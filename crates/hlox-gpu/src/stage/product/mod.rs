@@ -87,9 +87,10 @@ impl Stage<'_> {
             let parity = stage.b.binary_int(BinaryOp::And, number, 1);
             let set = stage.b.advanced(memory, parity, set_bytes);
             tile.slices.iter().for_each(|slice| stage.write_slice(slice, set, &mut fetched));
-            stage.b.barrier();
+            // The assembler would delay loads that stood after the barrier.
             let next = stage.b.binary_int(BinaryOp::Add, start, tile.depth as i64);
             let fetched = fetch(stage, next);
+            stage.b.barrier();
             let sums = match tile.matrix_element {
                 Some(element) => stage.multiply_fragments(tile, element, set, sums),
                 None => stage.multiply_slices(tile, set, sums),

@@ -1,18 +1,22 @@
 //! One factor's way into shared memory: its part of a tile's side, for a range of the depth.
 
 use hlox_ir::{ElementType, Op};
-use hlox_kernel::{BinaryOp, Condition, Value};
+use hlox_kernel::{BinaryOp, Cast, Condition, Kind, UnaryOp, Value};
 use hlox_lower::control::State;
 use hlox_lower::elements::real;
-use hlox_plan::{AxisSet, Elementwise, Expr, ExprId, Index, Matrices, VECTOR_BYTES, matrix_element, members};
+use hlox_plan::{
+    AxisSet, Elementwise, Expr, ExprId, Index, Matrices, Typed, VECTOR_BYTES, matrix_element, members,
+};
 
-use crate::memory::{Pointer, Values, alignment_of, part};
+use crate::memory::{Pointer, Values, alignment_of, part, words};
 use crate::stage::Stage;
 use crate::thread::Thread;
 
 #[derive(Clone, Copy)]
 pub(super) struct Slice {
+    /// What is fetched, and whether it must then be rounded to TF32.
     factor: ExprId,
+    is_rounded: bool,
     pub axes: AxisSet,
     /// The tile's part of the side.
     pub start: Value,
@@ -77,10 +81,13 @@ impl Stage<'_> {
                 && width * self.threads <= length * depth
         };
         let width = [8, 4, 2].into_iter().find(fits).unwrap_or(1);
-        if let Expr::Apply(Elementwise::Convert(_), narrow) = &nest.exprs[factor].expr
-            && cell.bytes() == 2
-        {
-            factor = narrow[0];
+        let mut is_rounded = false;
+        match &nest.exprs[factor].expr {
+            Expr::Apply(Elementwise::Convert(_), narrow) if cell.bytes() == 2 => factor = narrow[0],
+            Expr::Apply(Elementwise::ReducePrecision(8, 10), exact) if matrix_element(nest).is_some() => {
+                (factor, is_rounded) = (exact[0], true)
+            }
+            _ => {}
         }
         // Tensor cores can load either layout. The padding spreads their lines over the banks.
         let is_along_depth = is_read_along_depth && matrix_element(nest).is_some();
@@ -91,6 +98,7 @@ impl Stage<'_> {
         let start = self.b.binary_int(BinaryOp::Multiply, number, length as i64);
         Slice {
             factor,
+            is_rounded,
             axes,
             start,
             length,
@@ -118,10 +126,49 @@ impl Stage<'_> {
         (0..outer).step_by(self.threads / in_line).map(place).collect()
     }
 
-    /// The thread's part of the slice whose depth begins at `start`, as it will be stored. Depth past
-    /// `end` is zero. Past the side's end, its last points are repeated.
+    /// The current run's words, and whether they count or stand for zeros. Where the factor is a padded
+    /// load, nothing here waits for memory.
+    fn fetch_run(&mut self, slice: &Slice, mut counts: Value) -> State {
+        let (exprs, mut factor) = (&self.nest.exprs, slice.factor);
+        let along = self.run.map_or(0, |run| 1 << run.axis);
+        while let Expr::Apply(Elementwise::Select, sides) = &exprs[factor].expr
+            && exprs[sides[2]].expr == Expr::Constant(0)
+            && exprs[sides[0]].axes & along == 0
+        {
+            let is_inside = real(self.value(sides[0]));
+            (factor, counts) = (sides[1], self.b.binary(BinaryOp::And, counts, is_inside));
+        }
+        let words = match &exprs[factor] {
+            Typed { expr: Expr::Load(buffer, index), element, axes }
+                if *element == slice.cell && axes & along == along && self.count(*buffer, *element) > 1 =>
+            {
+                self.load_words(*buffer, index, *element)
+            }
+            Typed { element, .. } => {
+                let value = self.value(factor);
+                let value = hlox_math::apply(self.b, &Op::Convert(slice.cell), *element, &[value]);
+                let cells = hlox_math::encode(self.b, slice.cell, real(value));
+                let cells: Values = (0..slice.width).map(|number| part(self.b, cells, number)).collect();
+                words(self.b, slice.cell, &cells)
+            }
+        };
+        words.into_iter().chain([counts]).collect()
+    }
+
+    /// Adds half of the last place that tensor cores read, which cut off the rest.
+    fn rounded(&mut self, x: Value) -> Value {
+        let bits = self.b.cast(Cast::Bits, x, Kind::I32);
+        let raised = self.b.binary_int(BinaryOp::Add, bits, 1 << 12);
+        let (raised, magnitude) = (self.b.cast(Cast::Bits, raised, Kind::F32), self.b.unary(UnaryOp::Abs, x));
+        let infinity = self.b.float(Kind::F32, f64::INFINITY);
+        let is_finite = self.b.compare(Condition::Lt, magnitude, infinity);
+        self.b.select(is_finite, raised, x)
+    }
+
+    /// The thread's runs of the slice whose depth begins at `start`. Depth past `end` is zero. Past the
+    /// side's end, its last points are repeated.
     pub(super) fn fetch_slice(&mut self, slice: &Slice, [start, end]: [Value; 2]) -> State {
-        let (nest, Slice { axes, width, cell, .. }) = (self.nest, *slice);
+        let (nest, Slice { axes, width, .. }) = (self.nest, *slice);
         let widths = if slice.is_read_along_depth { [1, width] } else { [width, 1] };
         let mut fetched = State::new();
         for [along_side, along_depth] in self.runs_of(slice) {
@@ -132,18 +179,11 @@ impl Stage<'_> {
             let (depth, first) = (self.b.add(start, along_depth), self.number(0));
             let exists = self.b.compare(Condition::Lt, depth, end);
             let depth = self.b.select(exists, depth, first);
-            let value = self.scoped(|stage| {
+            fetched.extend(self.scoped(|stage| {
                 stage.bind_run(axes, at, widths[0]);
                 stage.bind_run(nest.serial, depth, widths[1]);
-                stage.value(slice.factor)
-            });
-            let value = hlox_math::apply(self.b, &Op::Convert(cell), self.element(slice.factor), &[value]);
-            let cells = hlox_math::encode(self.b, cell, real(value));
-            let cells: Values = (0..width).map(|number| part(self.b, cells, number)).collect();
-            for word in crate::memory::words(self.b, cell, &cells) {
-                let zero = self.b.bits(self.b.ty(word), 0);
-                fetched.push(self.b.select(exists, word, zero));
-            }
+                stage.fetch_run(slice, exists)
+            }));
         }
         fetched
     }
@@ -155,7 +195,15 @@ impl Stage<'_> {
         let (cell, count) =
             if is_packed { (ElementType::U32, slice.width * bytes / 4) } else { (slice.cell, slice.width) };
         for [along_side, along_depth] in self.runs_of(slice) {
-            let own = fetched.split_off(..count).expect("each run was fetched");
+            let run = fetched.split_off(..=count).expect("each run was fetched");
+            let finish = |&word: &Value| {
+                let (zero, word) = (
+                    self.b.bits(self.b.ty(word), 0),
+                    if slice.is_rounded { self.rounded(word) } else { word },
+                );
+                self.b.select(run[count], word, zero)
+            };
+            let own: Values = run[..count].iter().map(finish).collect();
             let deep = self.b.binary_int(BinaryOp::Multiply, along_depth, strides[1] as i64);
             let position = self.b.scaled(along_side, strides[0], deep);
             let first = Pointer {
@@ -165,9 +213,9 @@ impl Stage<'_> {
             };
             if slice.is_read_along_depth == slice.is_along_depth {
                 Pointer { alignment: alignment_of((slice.width * bytes) as i64), ..first }
-                    .write_cells(self.b, cell, own);
+                    .write_cells(self.b, cell, &own);
             } else {
-                (0..).zip(own).for_each(|(step, &value)| {
+                (0..).zip(own).for_each(|(step, value)| {
                     first.plus(step * (slice.pitch * bytes) as i64).write_cells(self.b, cell, &[value])
                 });
             }
