@@ -54,6 +54,9 @@ pub enum Command {
   hlox check add.mlir multiply.mlir
   hlox check --no-fold tests/")]
     Check(Check),
+    /// Count, split and run federated programs
+    #[command(subcommand)]
+    Fed(crate::fed::Command),
     /// Run graph passes, and print the result as StableHLO
     #[command(after_help = "Examples:
   hlox opt model.mlir

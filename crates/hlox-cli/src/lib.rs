@@ -6,6 +6,7 @@ mod check;
 mod compile;
 mod explain;
 mod failure;
+mod fed;
 mod files;
 mod inputs;
 mod inspect;
@@ -36,6 +37,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Run(arguments) => run::run(arguments),
         Command::Bench(arguments) => bench::bench(arguments),
         Command::Explain(arguments) => explain::explain(arguments),
+        Command::Fed(command) => fed::execute(command),
         Command::Check(arguments) => check::check(arguments),
         Command::Opt(arguments) => inspect::opt(arguments),
         Command::Compile(arguments) => compile::compile(arguments),

@@ -20,8 +20,16 @@ pub fn run(arguments: &Run) -> Result<(), Failure> {
 /// Writes `out0`, `out1`, … in the format that the path's extension names, or else prints them.
 pub fn write_results(path: Option<&Path>, results: &[Tensor]) -> Result<(), Failure> {
     let arrays = results.iter().filter(|result| result.ty().element != ElementType::Token);
-    let named: Vec<_> =
-        arrays.enumerate().map(|(position, array)| (format!("out{position}"), array.view())).collect();
+    write_named(path, arrays.enumerate().map(|(position, array)| (format!("out{position}"), array)))
+}
+
+/// Like [`write_results`], for results that have names.
+pub fn write_named<'r>(
+    path: Option<&Path>,
+    results: impl Iterator<Item = (String, &'r Tensor)>,
+) -> Result<(), Failure> {
+    let arrays = results.filter(|(_, result)| result.ty().element != ElementType::Token);
+    let named: Vec<_> = arrays.map(|(name, array)| (name, array.view())).collect();
     let Some(path) = path else {
         return named
             .iter()

@@ -115,17 +115,13 @@ pub struct Stage {
 }
 
 impl Stage {
-    /// The seven functions by name, in the order that they run.
+    pub const PHASES: [&str; 7] = ["prepare", "work", "zero", "accumulate", "merge", "report", "update"];
+
+    /// The seven functions by name.
     pub fn phases(&self) -> [(&'static str, Code); 7] {
-        [
-            ("prepare", self.prepare),
-            ("work", self.work),
-            ("zero", self.zero),
-            ("accumulate", self.accumulate),
-            ("merge", self.merge),
-            ("report", self.report),
-            ("update", self.update),
-        ]
+        let codes =
+            [self.prepare, self.work, self.zero, self.accumulate, self.merge, self.report, self.update];
+        std::array::from_fn(|phase| (Self::PHASES[phase], codes[phase]))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::intrinsic::type_list;
 use crate::occurrences::Census;
 
 /// The most ops that a program may have once the calls that hold intrinsics are inlined.
-pub const MAX_INLINED_OPS: usize = 1 << 22;
+pub const MAX_INLINED_OPS: usize = 1 << 21;
 
 pub(crate) fn check_size(ops: usize) -> Result<()> {
     ensure!(

@@ -3,6 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use hlox_ir::TensorType;
+use indexmap::IndexSet;
 
 use crate::{Action, Aggregation, Block, Form, Placement, Port, Stage};
 
@@ -18,7 +19,18 @@ impl Display for Form {
                 writeln!(f, "{heading} {name}: {ty} {place}")?;
             }
         }
-        self.write_block(f, &self.main, "")
+        self.write_block(f, &self.main, "")?;
+        let aggregations = self.stages.iter().flat_map(|stage| &stage.aggregations);
+        let exact = aggregations.filter(|aggregation| aggregation.noise.is_none());
+        let personal = Self::placed(&self.results, Placement::Clients);
+        let released: IndexSet<_> = exact
+            .map(|Aggregation { kind, location, .. }| format!("\n  fed.{kind} at {location}"))
+            .chain(personal.map(|port| format!("\n  each client's {}", port.name)))
+            .collect();
+        if released.is_empty() {
+            return Ok(());
+        }
+        writeln!(f, "released without noise:{}", released.into_iter().collect::<String>())
     }
 }
 
@@ -65,14 +77,11 @@ impl Form {
         }
         for Aggregation { kind, location, bytes, noise } in &stage.aggregations {
             let privacy = match noise.map(|noise| noise.noise_multiplier) {
-                None => "without noise".to_owned(),
-                Some(None) => "with noise of a multiplier given at run time".to_owned(),
-                Some(Some(multiplier)) => format!("with noise multiplier {multiplier}"),
+                None => String::new(),
+                Some(None) => ", with noise of a multiplier given at run time".to_owned(),
+                Some(Some(multiplier)) => format!(", with noise multiplier {multiplier}"),
             };
-            writeln!(f, "{indent}  fed.{kind} at {location}: {bytes} bytes released {privacy}")?;
-        }
-        if stage.client_results > 0 {
-            writeln!(f, "{indent}  each client's own results are released without noise")?;
+            writeln!(f, "{indent}  fed.{kind} at {location}: {bytes} bytes{privacy}")?;
         }
         Ok(())
     }

@@ -3,18 +3,36 @@
 use std::fmt;
 use std::sync::Arc;
 
+/// How much of a name is searched. Many locations can share one.
+const LONGEST_STACK: usize = 4096;
+
 /// A position in a source file, or nowhere. Never part of an op's identity.
 #[derive(Clone, Debug, Default)]
-pub struct Location(Option<(Arc<str>, u32, u32)>);
+pub struct Location {
+    position: Option<(Arc<str>, u32, u32)>,
+    is_transposed: bool,
+}
 
 impl Location {
     pub fn new(file: Arc<str>, line: u32, column: u32) -> Self {
-        Self(Some((file, line, column)))
+        Self { position: Some((file, line, column)), is_transposed: false }
+    }
+
+    /// The location under one of JAX's name stacks, such as `jit(f)/transpose(jvp(g))/mul`.
+    pub fn named(mut self, stack: &[u8]) -> Self {
+        const MARK: &[u8] = b"transpose(";
+        self.is_transposed |= stack.windows(MARK.len()).take(LONGEST_STACK).any(|window| window == MARK);
+        self
+    }
+
+    /// Whether reverse-mode differentiation made the op from the one that the user wrote here.
+    pub fn is_transposed(&self) -> bool {
+        self.is_transposed
     }
 
     /// The file, line and column.
     pub fn position(&self) -> Option<(&str, u32, u32)> {
-        self.0.as_ref().map(|(file, line, column)| (&**file, *line, *column))
+        self.position.as_ref().map(|(file, line, column)| (&**file, *line, *column))
     }
 }
 

@@ -4,6 +4,7 @@
 //! results: no tolerance hides a fault, and no reordered sum raises a false alarm. [`search`] tries
 //! an implementation on a range of seeds against the interpreter.
 
+pub mod federated;
 mod generate;
 mod guard;
 mod isolate;

@@ -70,7 +70,7 @@ impl Placer {
         self.check_clients(clients, "fed.broadcast")?;
         let values = on_server(
             operands,
-            "fed.broadcast expects a server value, but is given a client value. Use it as it is, or aggregate it first",
+            "fed.broadcast expects a value on the server, but this one is on the clients. Use it as it is, or fed.sum it first",
         )?;
         for &value in &values {
             self.graph.broadcasts.entry(value).or_insert_with(|| node.location.clone());

@@ -2,8 +2,9 @@
 
 use hlox_ir::{Dims, Function, Node, Op, Value, Values, other_axes};
 
-use super::rules::{Lifted, Use, lifted, renumbered, without};
-use super::{Bound, Placer, Role};
+use super::rules::{Lifted, Use, lifted, renumbered, summed, without};
+use super::{Bound, Origin, Placer, Role};
+use crate::Kind;
 use crate::decompose::types_of;
 use crate::error::{Result, bail};
 
@@ -28,9 +29,13 @@ impl Placer {
             (_, operand) => operand.on_server().is_some(),
         };
         let name = node.op.name();
-        let Some(Lifted { op, uses, axis }) = stacked
-            .and_then(|(position, axis)| lifted(&node.op, &types, position, axis))
-            .filter(|lifted| lifted.uses.iter().zip(operands).all(agrees))
+        // The gradient of `w * x` adds over the clients where JAX repeated `w`, and the user wrote no sum.
+        let rule = |(position, axis)| {
+            let summed = || summed(function, node, position, axis).filter(|_| self.is_transposed);
+            lifted(&node.op, &types, position, axis).or_else(summed)
+        };
+        let Some(Lifted { op, uses, axis }) =
+            stacked.and_then(rule).filter(|lifted| lifted.uses.iter().zip(operands).all(agrees))
         else {
             bail!(
                 "{name} can mix the values of different clients outside an intrinsic. Combine clients with fed.sum or fed.aggregate, and work on each one inside fed.map"
@@ -45,12 +50,13 @@ impl Placer {
             }
         }
         self.graph.locate(&node.location);
-        Ok(self
-            .graph
-            .add(Role::Client, op, &parts)?
-            .into_iter()
-            .map(|part| Bound::Client(part, axis))
-            .collect())
+        let results = self.graph.add(Role::Client, op, &parts)?;
+        let origin = Origin { number: self.graph.len(), kind: Kind::Sum, noise: None };
+        let bind = |part| match axis {
+            Some(axis) => Ok(Bound::Client(part, axis)),
+            None => self.graph.sum(part, origin).map(Bound::Server),
+        };
+        results.into_iter().map(bind).collect()
     }
 
     /// One client's part of an operand of `what`, which expects the clients along `axis`.
@@ -127,7 +133,8 @@ impl Placer {
             op => {
                 let mut candidates =
                     (0..types.first().map_or(0, |ty| ty.rank())).filter_map(|own| lifted(op, &types, 0, own));
-                let Some(Lifted { op, uses, .. }) = candidates.find(|lifted| lifted.axis == axis) else {
+                let Some(Lifted { op, uses, .. }) = candidates.find(|lifted| lifted.axis == Some(axis))
+                else {
                     return Ok(None);
                 };
                 let mut parts = Values::new();

@@ -14,11 +14,14 @@ use hlox_ir::{Function, Location, Node, Op, Value};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::Intrinsic;
 use crate::error::{Error, Result, bail, ensure};
 use crate::inline::check_size;
 use crate::occurrences::Census;
+use crate::{Intrinsic, count};
 pub(crate) use graph::{Graph, Origin, Role, Scope};
+
+/// Past this many ops, a call is inlined only if it must be.
+const MAX_OPENED_OPS: usize = 1 << 18;
 
 /// Where a value lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,6 +66,7 @@ pub fn place(function: &Function, parameters: &[Placement]) -> Result<Placed> {
         types.len(),
         parameters.len()
     );
+    check_size(count(function, &[]))?;
     let mut views = types.to_vec();
     let mut clients = None;
     for (position, view) in
@@ -84,6 +88,7 @@ pub fn place(function: &Function, parameters: &[Placement]) -> Result<Placed> {
         census: Census::new(&[]),
         clients,
         ops: 0,
+        is_transposed: false,
         rows: FxHashMap::default(),
     };
     let parameters: Vec<_> = parameters.iter().copied().zip(placer.graph.parameters()).collect();
@@ -141,6 +146,8 @@ struct Placer {
     census: Census<'static>,
     clients: Option<usize>,
     ops: usize,
+    /// Whether the node at hand, or a call or loop around it, is part of a gradient.
+    is_transposed: bool,
     /// For a server value and an axis, one client's row if all rows are alike. It holds within one scope.
     rows: FxHashMap<(Value, usize), Option<Value>>,
 }
@@ -150,8 +157,10 @@ impl Placer {
     fn values(&mut self, function: &Function, mut bounds: Vec<Bound>) -> Result<Vec<Bound>> {
         self.ops += function.nodes().len();
         check_size(self.ops)?;
+        let is_within_transposed = self.is_transposed;
         for node in function.nodes() {
             self.graph.locate(&node.location);
+            self.is_transposed = is_within_transposed || node.location.is_transposed();
             let results = self.node(function, node, &select(&bounds, &node.operands));
             bounds.extend(results.map_err(|error| error.at(&node.location))?);
         }
@@ -169,7 +178,7 @@ impl Placer {
         let is_federated = self.census.is_within(node);
         let on_server: Option<Vec<_>> = operands.iter().map(|operand| operand.on_server()).collect();
         match (&node.op, on_server) {
-            (_, Some(values)) if !is_federated => {
+            (_, Some(values)) if !is_federated && !self.should_open(node) => {
                 Ok(self.graph.copy(Role::Server, node, &values)?.into_iter().map(Bound::Server).collect())
             }
             (Op::Call(callee), _) => {
@@ -186,6 +195,11 @@ impl Placer {
             (Op::Barrier, _) => Ok(operands.to_vec()),
             _ => self.lift(function, node, operands),
         }
+    }
+
+    /// Whether to inline a call on the server, so that each result waits only for its own operands.
+    fn should_open(&self, node: &Node) -> bool {
+        matches!(node.op, Op::Call(_)) && node.results().len() > 1 && self.ops < MAX_OPENED_OPS
     }
 
     /// Checks that an axis of `size` can be the client axis.

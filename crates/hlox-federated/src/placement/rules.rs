@@ -1,6 +1,6 @@
 //! Which ops keep the rows along an axis apart, and what each does to one row.
 
-use hlox_ir::{Dims, DotDims, Op, Padding, TensorType};
+use hlox_ir::{BinaryOp, Dims, DotDims, Function, Node, Op, Padding, TensorType};
 
 /// What the op on one row takes of an operand.
 #[derive(Clone, Copy)]
@@ -16,8 +16,8 @@ pub(super) enum Use {
 pub(super) struct Lifted {
     pub op: Op,
     pub uses: Vec<Use>,
-    /// The axis of the results along which the rows lie.
-    pub axis: usize,
+    /// The axis of the results along which the rows lie, or `None` if they are added up.
+    pub axis: Option<usize>,
 }
 
 pub(super) fn without<T: Copy, List: FromIterator<T>>(entries: &[T], axis: usize) -> List {
@@ -86,13 +86,14 @@ pub(super) fn lifted(op: &Op, types: &[TensorType], position: usize, axis: usize
             axis,
         ),
         Op::TopK { .. } if axis + 1 < types[0].rank() => (op.clone(), 1, axis),
-        Op::Dot { dims, element, precision } => {
-            let (dims, uses, axis) = dot(dims, types, position, axis)?;
-            return Some(Lifted {
-                op: Op::Dot { dims, element: *element, precision: precision.clone() },
-                uses,
-                axis,
-            });
+        Op::Dot { dims, .. } => {
+            let free = [dims.lhs_free(types[0].rank()), dims.rhs_free(types[1].rank())];
+            let batches = [&dims.lhs_batch, &dims.rhs_batch];
+            if let Some(pair) = find(batches[position], axis) {
+                return dot(op, batches.map(|batch| Some(batch[pair])), Some(pair));
+            }
+            let result_axis = batches[0].len() + position * free[0].len() + find(&free[position], axis)?;
+            return dot(op, [0, 1].map(|side| (side == position).then_some(axis)), Some(result_axis));
         }
         _ => return None,
     };
@@ -102,31 +103,40 @@ pub(super) fn lifted(op: &Op, types: &[TensorType], position: usize, axis: usize
         // The window spans the axis, so its start there is clamped to 0.
         uses[arrays + axis] = Use::Dropped;
     }
-    Some(Lifted { op, uses, axis: result_axis })
+    Some(Lifted { op, uses, axis: Some(result_axis) })
 }
 
-fn dot(
-    dims: &DotDims,
-    types: &[TensorType],
-    side: usize,
-    axis: usize,
-) -> Option<(Box<DotDims>, Vec<Use>, usize)> {
-    let batches = [&dims.lhs_batch, &dims.rhs_batch];
-    let free = [dims.lhs_free(types[0].rank()), dims.rhs_free(types[1].rank())];
-    let find = |axes: &Dims| axes.iter().position(|&own| own == axis);
-    let (gone, result_axis) = match find(batches[side]) {
-        Some(pair) => (batches.map(|batch| Some(batch[pair])), pair),
-        None => (
-            [0, 1].map(|own| (own == side).then_some(axis)),
-            batches[0].len() + side * free[0].len() + find(&free[side])?,
-        ),
-    };
+/// What `node` does to each row along `axis` of the operand at `position`, if it then adds up the rows.
+pub(super) fn summed(function: &Function, node: &Node, position: usize, axis: usize) -> Option<Lifted> {
+    match &node.op {
+        Op::Reduce { axes, combiner } if combiner.sole_op() == Some(BinaryOp::Add) => {
+            let op = Op::Reduce { axes: renumbered(axes, axis), combiner: combiner.clone() };
+            let starts_at_zero = function.constant(node.operands[1])?.bits_at(0) == 0;
+            starts_at_zero.then(|| Lifted { op, uses: vec![Use::Along(axis), Use::Whole], axis: None })
+        }
+        Op::Dot { dims, .. } => {
+            let contracted = [&dims.lhs_contracting, &dims.rhs_contracting];
+            let pair = find(contracted[position], axis)?;
+            dot(&node.op, contracted.map(|axes| Some(axes[pair])), None)
+        }
+        _ => None,
+    }
+}
+
+fn find(axes: &[usize], axis: usize) -> Option<usize> {
+    axes.iter().position(|&own| own == axis)
+}
+
+/// The dot without the axis that is `gone` from each operand.
+fn dot(op: &Op, gone: [Option<usize>; 2], axis: Option<usize>) -> Option<Lifted> {
+    let Op::Dot { dims, element, precision } = op else { return None };
     let narrow = |axes: &Dims, side: usize| gone[side].map_or(axes.clone(), |gone| renumbered(axes, gone));
-    let dims = DotDims {
+    let dims = Box::new(DotDims {
         lhs_batch: narrow(&dims.lhs_batch, 0),
         rhs_batch: narrow(&dims.rhs_batch, 1),
         lhs_contracting: narrow(&dims.lhs_contracting, 0),
         rhs_contracting: narrow(&dims.rhs_contracting, 1),
-    };
-    Some((Box::new(dims), gone.map(|gone| gone.map_or(Use::Whole, Use::Along)).to_vec(), result_axis))
+    });
+    let uses = gone.map(|gone| gone.map_or(Use::Whole, Use::Along)).to_vec();
+    Some(Lifted { op: Op::Dot { dims, element: *element, precision: precision.clone() }, uses, axis })
 }

@@ -57,7 +57,10 @@ impl<'a> Reader<'a> {
         match entry.unsigned()? {
             CALL_SITE => self.first_known(entry, 2),
             FUSED | FUSED_WITH_METADATA => entry.count().and_then(|count| self.first_known(entry, count)),
-            NAMED => entry.index().and_then(|_name| self.location(entry)),
+            NAMED => {
+                let name = self.attribute(entry)?;
+                Ok(self.location(entry)?.named(name.as_bytes()?))
+            }
             code @ (FILE_POSITION | FILE_RANGE) => {
                 let file = self.file(entry)?;
                 let count = if code == FILE_RANGE { entry.index()? } else { 2 };

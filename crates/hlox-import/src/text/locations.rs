@@ -120,7 +120,7 @@ impl<'a> Parser<'a> {
         } else {
             let name = self.string()?;
             match self.peek() {
-                b'(' => self.bracketed_location(resolved),
+                b'(' => Ok(self.bracketed_location(resolved)?.map(|location| location.named(&name))),
                 b':' => self.file_position(&name).map(Some),
                 _ => Ok(None),
             }

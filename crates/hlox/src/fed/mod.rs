@@ -5,7 +5,7 @@
 //! by position, and the blocks are merged in order, so the result does not depend on who ran which.
 //!
 //! ```
-//! use hlox::fed::{Interface, Placement, Plan, Run, Stacked};
+//! use hlox::fed::{Interface, Plan, Run, Stacked};
 //! use hlox::{Compiler, Module, Tensor, TensorView};
 //!
 //! let source = r#"
@@ -21,8 +21,8 @@
 //!         : (tensor<3xf32>, tensor<f32>) -> tensor<f32>
 //!       return %total : tensor<f32>
 //!     }"#;
-//! let interface = Interface { parameters: vec![("x".into(), Placement::Clients)], ..Interface::default() };
-//! let plan = Plan::compile(&Compiler::new(), &Module::parse(source, "squares.mlir")?, None, &interface)?;
+//! let module = Module::parse(source, "squares.mlir")?;
+//! let plan = Plan::compile(&Compiler::new(), &module, None, &Interface::of(&module, &["0"])?)?;
 //!
 //! let clients = Stacked::new(vec![TensorView::new(&[3], &[1.0f32, 2.0, 3.0])?])?;
 //! let (results, report) = plan.run(&[] as &[Tensor], &clients, Run::default())?;
@@ -38,6 +38,7 @@ mod driver;
 mod engine;
 mod error;
 mod folder;
+mod interface;
 mod plan;
 mod run;
 
@@ -48,7 +49,8 @@ pub use folder::Folder;
 /// The analyses and transformations on the graph IR.
 pub use hlox_federated as transform;
 pub use hlox_federated::{Form, Kind, Noise, Occurrence, Placement, Port};
-pub use plan::{Interface, Plan};
+pub use interface::Interface;
+pub use plan::Plan;
 pub use run::{OnClient, Poll, Release, Report, Run, Seconds};
 
 type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,36 +1,22 @@
 //! A federated program in MapReduce form, and its file.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use hlox_federated::{list, map_reduce};
+use hlox_federated::list;
 use hlox_store::{Container, Format, SharedBytes, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::block::Job;
 use super::code::Library;
 use super::driver::Driver;
-use super::{Clients, Error, Form, Kind, Occurrence, Placement, Port, Report, Result, Run};
+use super::{Clients, Error, Form, Interface, Kind, Occurrence, Placement, Report, Result, Run};
 use crate::compiler::isolated;
 use crate::ir::{self, Builder};
 use crate::{Argument, Compiler, Input, Module, Signature, Tensor};
 
 /// The sections are `plan`, which is [`Contents`] as JSON, and a `function` for each of the form's.
 const FORMAT: Format = Format { magic: *b"\x89HLOXFED", version: 1, noun: "federated plan" };
-
-/// What a module does not say of itself.
-#[derive(Clone, Debug, Default)]
-pub struct Interface {
-    /// The name and placement of each parameter. A client parameter has the clients on axis 0.
-    pub parameters: Vec<(String, Placement)>,
-    /// The names of the results. Without them they are `result0`, `result1` and so on.
-    pub results: Vec<String>,
-    /// More stages than this are an error.
-    pub max_stages: Option<usize>,
-    /// Any text to keep with the plan.
-    pub metadata: String,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Contents {
@@ -59,16 +45,7 @@ impl Plan {
         other: Option<&Module>,
         interface: &Interface,
     ) -> Result<Self> {
-        let placements: Vec<_> = interface.parameters.iter().map(|&(_, placement)| placement).collect();
-        let split = |module: &Module| {
-            isolated(|| Ok(map_reduce(&module.ir().main, &placements, interface.max_stages)))
-        };
-        let mut form = split(module)??;
-        if let Some(Ok(other)) = other.map(split).transpose()? {
-            form.generalize(&other);
-        }
-        name(&mut form.parameters, interface.parameters.iter().map(|(name, _)| name).collect(), "parameter")?;
-        name(&mut form.results, interface.results.iter().collect(), "result")?;
+        let form = interface.split(module, other)?;
         let contents = Contents {
             form,
             intrinsics: list(&module.ir().main, &[])?,
@@ -198,24 +175,6 @@ impl Plan {
             Ok(Job::from_bytes(self, job)?.fold(clients, &indices, positions, &mut || Ok(()))?.to_bytes())
         })
     }
-}
-
-fn name(ports: &mut [Port], names: Vec<&String>, role: &str) -> Result<()> {
-    if !names.is_empty() && names.len() != ports.len() {
-        return Err(Error::Arguments(format!(
-            "the program has {} {role}s, but {} are named",
-            ports.len(),
-            names.len()
-        )));
-    }
-    let mut seen = HashSet::new();
-    for (port, name) in ports.iter_mut().zip(names) {
-        if !seen.insert(name) {
-            return Err(Error::Arguments(format!("two {role}s are called `{name}`")));
-        }
-        port.name.clone_from(name);
-    }
-    Ok(())
 }
 
 fn signature(form: &Form, placement: Placement) -> Signature {

@@ -1,6 +1,6 @@
 //! Gathers a call's arguments by name, from files and from memory.
 
-mod names;
+pub(crate) mod names;
 
 use std::collections::HashMap;
 use std::ops::Deref;
