@@ -158,7 +158,7 @@ fn split(arguments: &Split) -> Result<(), Failure> {
         }
     };
     if let Some(path) = output {
-        files::write(path, |output| output.write_all(plan.bytes()))?;
+        files::write_binary(path, |output| output.write_all(plan.bytes()))?;
     }
     match emit {
         None if output.as_deref().is_some_and(files::is_standard_stream) => Ok(()),

@@ -1,5 +1,7 @@
 //! The `hlox` binary, run as a user runs it.
 
+mod fed;
+
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::process::{Command, Stdio};

@@ -5,7 +5,8 @@ use std::iter;
 use std::sync::Arc;
 
 use hlox_ir::{
-    BinaryOp, Builder, Dims, Direction, ElementType, Literal, Op, Region, Scalar, TensorType, Value, Values,
+    BinaryOp, Builder, Dims, Direction, ElementType, Function, Literal, Op, Region, Scalar, TensorType,
+    Value, Values,
 };
 
 use crate::error::{Result, bail};
@@ -57,7 +58,7 @@ pub(crate) fn convert(b: &mut Builder, x: Value, element: ElementType) -> Result
     if b.ty(x).element == element { Ok(x) } else { Ok(b.add(Op::Convert(element), &[x])?[0]) }
 }
 
-pub(crate) fn types_of(function: &hlox_ir::Function, values: &[Value]) -> Vec<TensorType> {
+pub(crate) fn types_of(function: &Function, values: &[Value]) -> Vec<TensorType> {
     values.iter().map(|&value| function.ty(value).clone()).collect()
 }
 

@@ -6,6 +6,7 @@ use std::ops::Index;
 use std::sync::Arc;
 
 use hlox_ir::{Attribute, Dims, ElementType, Op, Region, TensorType};
+use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use crate::decompose::build;
@@ -165,7 +166,7 @@ impl Form {
 
 /// The function without the numbers of its calls to Python, which each lowering gives out anew.
 fn anonymous(function: &Region) -> Region {
-    fn strip(function: &Region, done: &mut rustc_hash::FxHashMap<usize, Region>) -> Region {
+    fn strip(function: &Region, done: &mut FxHashMap<usize, Region>) -> Region {
         if let Some(stripped) = done.get(&function.address()) {
             return stripped.clone();
         }
@@ -183,7 +184,7 @@ fn anonymous(function: &Region) -> Region {
         });
         done.entry(function.address()).or_insert(stripped.expect("a copy has the same types")).clone()
     }
-    strip(function, &mut Default::default())
+    strip(function, &mut FxHashMap::default())
 }
 
 /// Stores a type as StableHLO's name for its element, and its shape.

@@ -4,7 +4,7 @@ use hlox_ir::{Builder, Function, Node, Op, Region, Value, Values};
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use crate::decompose::build;
+use crate::decompose::{build, convert};
 use crate::error::{Error, Result};
 use crate::inline::{copy_node, expose_intrinsics, inline, take};
 use crate::occurrences::Census;
@@ -217,7 +217,7 @@ fn merge(
 fn merge_counts(b: &mut Builder, function: &Function, members: &[&Node]) -> Result<Values> {
     let count = copy_node(b, members[0], &[])?[0];
     let results = members.iter().flat_map(|node| node.results());
-    results.map(|result| crate::decompose::convert(b, count, function.ty(result).element)).collect()
+    results.map(|result| convert(b, count, function.ty(result).element)).collect()
 }
 
 impl Fold {

@@ -24,13 +24,10 @@ impl Display for Form {
         let exact = aggregations.filter(|aggregation| aggregation.noise.is_none());
         let personal = Self::placed(&self.results, Placement::Clients);
         let released: IndexSet<_> = exact
-            .map(|Aggregation { kind, location, .. }| format!("\n  fed.{kind} at {location}"))
-            .chain(personal.map(|port| format!("\n  each client's {}", port.name)))
+            .map(|Aggregation { kind, location, .. }| format!("fed.{kind} at {location}"))
+            .chain(personal.map(|port| format!("each client's {}", port.name)))
             .collect();
-        if released.is_empty() {
-            return Ok(());
-        }
-        writeln!(f, "released without noise:{}", released.into_iter().collect::<String>())
+        released.iter().try_for_each(|what| writeln!(f, "released without noise: {what}"))
     }
 }
 

@@ -43,6 +43,14 @@ pub(super) fn run_remotely(
     Ok(())
 }
 
+/// A remote worker's part. Other workers have the machine's other cores, so an idle second task takes the pool.
+pub(super) fn run_block(job: &Job, clients: &dyn Clients, positions: &[usize]) -> Result<Folded> {
+    job.plan.library.step(job.stage())?;
+    let indices: Vec<_> = (0..positions.len()).collect();
+    let fold = |is_real: bool| is_real.then(|| job.fold(clients, &indices, positions, &mut || Ok(())));
+    hlox_runtime::parallel_each([true, false], fold).swap_remove(0).expect("the first task is the real one")
+}
+
 /// Runs the blocks on up to `workers` of the pool's threads. The calling thread is one, and also merges.
 pub(super) fn run_locally(
     workers: usize,

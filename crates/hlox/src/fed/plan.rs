@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::block::Job;
 use super::code::Library;
 use super::driver::Driver;
-use super::{Clients, Error, Form, Interface, Kind, Occurrence, Placement, Report, Result, Run};
+use super::{Clients, Error, Form, Interface, Kind, Occurrence, Placement, Report, Result, Run, engine};
 use crate::compiler::isolated;
 use crate::ir::{self, Builder};
 use crate::{Argument, Compiler, Input, Module, Signature, Tensor};
@@ -161,7 +161,8 @@ impl Plan {
         Ok((results.into_iter().map(owned).collect::<Result<_, _>>()?, report))
     }
 
-    /// Does a [`Remote`](super::Remote) worker's part. `clients` are just those at `positions` of the cohort.
+    /// Does a [`Remote`](super::Remote) worker's part, on one core. `clients` are just those at `positions`
+    /// of the cohort.
     pub fn run_block(&self, job: &[u8], positions: &[usize], clients: &dyn Clients) -> Result<Vec<u8>> {
         if clients.count() != positions.len() {
             return Err(Error::Arguments(format!(
@@ -170,9 +171,8 @@ impl Plan {
                 clients.count()
             )));
         }
-        let indices: Vec<_> = (0..positions.len()).collect();
         crate::Error::catch_panic(|| {
-            Ok(Job::from_bytes(self, job)?.fold(clients, &indices, positions, &mut || Ok(()))?.to_bytes())
+            Ok(engine::run_block(&Job::from_bytes(self, job)?, clients, positions)?.to_bytes())
         })
     }
 }
