@@ -5,11 +5,15 @@ VENV ?= .venv
 CORPUS_ARCHIVE ?= ../shared/corpus/stablehlo.tar.xz
 # More arguments for `python -m workloads`, such as --size small --only loops/
 BENCH_ARGS ?=
+# More arguments for benchmarks/gpu.py, such as --parts corpus pitfalls
+GPU_ARGS ?=
 
 BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
+BUNDLE := build/gpu-bundle
 
-.PHONY: demo test test-arm bench conformance lint install-release install-dev corpus clean
+.PHONY: demo test test-arm test-ptx test-gpu gpu-bundle bench conformance lint \
+	install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -22,6 +26,21 @@ test: install-dev corpus
 # Needs micromamba, and either root on Debian or qemu-user and gcc-aarch64-linux-gnu.
 test-arm: install-dev corpus
 	PYTHON=$(BIN)/python .ci/arm all
+
+test-ptx: install-dev
+	$(BIN)/pip install --quiet --no-deps 'nvidia-cuda-nvcc==13.0.*'
+	$(BIN)/python -m pytest -m ptxas
+
+# The installed package and the corpus, for a machine that has a GPU but no Rust and no network.
+gpu-bundle: $(BIN)/pip
+	rm -rf $(BUNDLE)
+	MATURIN_PEP517_ARGS='--strip' $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE) .
+	$(if $(wildcard $(CORPUS_ARCHIVE)),cp $(CORPUS_ARCHIVE) $(BUNDLE)/corpus.tar.xz)
+
+# Uses the machine's own Python, with its JAX.
+test-gpu: $(if $(wildcard $(BUNDLE)/hlox),,gpu-bundle)
+	PYTHONPATH=$(CURDIR)/$(BUNDLE)$${PYTHONPATH:+:$$PYTHONPATH} \
+		$(PYTHON) benchmarks/gpu.py --corpus $(BUNDLE)/corpus.tar.xz $(GPU_ARGS)
 
 bench: install-release
 	$(BIN)/python -m workloads --platform hlox --baseline cpu $(BENCH_ARGS)

@@ -59,19 +59,30 @@ def declare_stable(targets: Iterable[str]) -> None:
 def export_through_cpu(platform: str) -> None:
     """jaxlib refuses DLPack to a platform that it does not know, so a CPU array shares the memory."""
 
-    def redirect(name: str) -> None:
+    def on_cpu(name: str) -> Callable[..., Any]:
+        def method(self: jax.Array, **options: Any) -> Any:
+            return getattr(jax.device_put(np.asarray(self), jax.devices("cpu")[0]), name)(**options)
+
+        return method
+
+    route_dlpack(platform, on_cpu("__dlpack__"), on_cpu("__dlpack_device__"))
+
+
+def route_dlpack(platform: str, export: Callable[..., Any], device: Callable[..., Any]) -> None:
+    """Has these functions stand in for the two DLPack methods of the platform's arrays."""
+
+    def redirect(name: str, ours: Callable[..., Any]) -> None:
         original = getattr(array.ArrayImpl, name)
 
         @functools.wraps(original)
-        def method(self: jax.Array, *args: Any, **kwargs: Any) -> Any:
-            if all(device.platform == platform for device in self.devices()):
-                self = jax.device_put(np.asarray(self), jax.devices("cpu")[0])
-            return original(self, *args, **kwargs)
+        def method(self: jax.Array, **options: Any) -> Any:
+            is_ours = all(device.platform == platform for device in self.devices())
+            return (ours if is_ours else original)(self, **options)
 
         setattr(array.ArrayImpl, name, method)
 
-    redirect("__dlpack__")
-    redirect("__dlpack_device__")
+    redirect("__dlpack__", export)
+    redirect("__dlpack_device__", device)
 
 
 def register_lowerings(platform: str, rules: Mapping[str, Callable[..., Any]]) -> None:
@@ -122,7 +133,9 @@ def route_callbacks(platform: str, emit: Callable[..., Any]) -> None:
         mlir.register_lowering(primitive, rule, platform=platform)
 
 
-def lower_call(platform: str, jitted: Any, args: Any, kwargs: Any) -> tuple[bytes, list[np.ndarray[Any, Any]]]:
+def lower_call(
+    platform: str, jitted: Any, args: Any, kwargs: Any
+) -> tuple[bytes, list[np.ndarray[Any, Any]]]:
     """The bytecode that a call runs, and the arrays that it takes after any tokens."""
     traced = jitted.trace(*args, **kwargs)
     lowering = traced.lower(lowering_platforms=(platform,))._lowering

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import os
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ _SIGNATURES = {
     "hlox_callback_dispatcher": (None, [Dispatch]),
     "hlox_callback_in_use": (ctypes.c_bool, [ctypes.c_uint64]),
     "hlox_callback_failed": (None, [ctypes.c_void_p, ctypes.c_char_p]),
+    "hlox_search_wheels_in": (None, [ctypes.c_char_p]),
 }
 
 
@@ -41,3 +43,10 @@ def load() -> ctypes.CDLL:
         function = getattr(library, name)
         function.restype, function.argtypes = result, parameters
     return library
+
+
+def find_nvidia_wheels() -> None:
+    """Tells the library where NVIDIA's wheels have put cuBLAS and the others, without loading any."""
+    package = importlib.util.find_spec("nvidia")
+    for folder in (package and package.submodule_search_locations) or ():
+        load().hlox_search_wheels_in(os.fsencode(folder))

@@ -2,25 +2,45 @@
 
 import os
 import re
+from collections.abc import Callable
 
 import jax
 
-from hlox import _callbacks, _jax_private, _library, _linalg
+from hlox import _callbacks, _dlpack, _jax_private, _library, _linalg
 
 PLATFORM = "hlox"
+CUDA_PLATFORM = "hlox_cuda"
 
 
 def initialize() -> None:
-    """Makes the platform known to JAX, without changing which one is the default."""
-    _jax_private.register_platform(PLATFORM, _library.path(), lambda: {"num_devices": _device_count()})
-    _jax_private.allow_donation(PLATFORM)
+    """Makes the platforms known to JAX, without changing which one is the default."""
+    _register(PLATFORM, lambda: {"num_devices": _device_count()})
+    _register(CUDA_PLATFORM, _cuda_options)
     _jax_private.allow_persistent_cache(PLATFORM)
     _jax_private.export_through_cpu(PLATFORM)
-    _jax_private.fall_back_to_cpu_branches(PLATFORM)
-    _jax_private.route_callbacks(PLATFORM, _callbacks.emit)
-    _jax_private.register_lowerings(PLATFORM, _linalg.RULES)
+    _jax_private.route_dlpack(CUDA_PLATFORM, _dlpack.export, _dlpack.device)
     _jax_private.declare_stable(_linalg.TARGETS)
     _keep_cpu_open()
+
+
+def _register(platform: str, options: Callable[[], dict[str, int]]) -> None:
+    _jax_private.register_platform(platform, _library.path(), options)
+    _jax_private.allow_donation(platform)
+    _jax_private.fall_back_to_cpu_branches(platform)
+    _jax_private.route_callbacks(platform, _callbacks.emit)
+    _jax_private.register_lowerings(platform, _linalg.RULES)
+
+
+def _cuda_options() -> dict[str, int]:
+    """JAX opens every platform unless some are named. Starting the driver is slow, and rules out a fork."""
+    if CUDA_PLATFORM not in _named_platforms():
+        raise RuntimeError(f"it opens only when it is named, as in JAX_PLATFORMS={CUDA_PLATFORM}")
+    _library.find_nvidia_wheels()
+    return {"cuda": 1}
+
+
+def _named_platforms() -> list[str]:
+    return str(jax.config.values["jax_platforms"] or "").split(",")
 
 
 def _device_count() -> int:
@@ -34,6 +54,6 @@ def _device_count() -> int:
 
 def _keep_cpu_open() -> None:
     """Arrays reach callbacks and DLPack by way of JAX's CPU back end."""
-    platforms = (jax.config.values["jax_platforms"] or "").split(",")
-    if PLATFORM in platforms and "cpu" not in platforms:
+    platforms = _named_platforms()
+    if {PLATFORM, CUDA_PLATFORM} & set(platforms) and "cpu" not in platforms:
         jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

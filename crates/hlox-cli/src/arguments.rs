@@ -145,6 +145,9 @@ pub struct Compile {
     /// The stage to print [default without --output: asm]
     #[arg(long, value_name = "STAGE")]
     pub emit: Option<Stage>,
+    /// The oldest GPU that --emit ptx is for
+    #[arg(long, value_name = "sm_NN", value_parser = capability, default_value = "sm_80")]
+    pub arch: u32,
     /// Print what the passes and the back end did on standard error
     #[arg(long)]
     pub stats: bool,
@@ -162,11 +165,30 @@ pub enum Stage {
     Kernel,
     /// The machine code
     Asm,
+    /// The code for NVIDIA GPUs; it needs none
+    Ptx,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Target {
+    /// This machine's processor
+    Cpu,
+    /// The first NVIDIA GPU; CUDA_VISIBLE_DEVICES chooses another
+    Cuda,
+}
+
+fn capability(text: &str) -> Result<u32, &'static str> {
+    text.strip_prefix("sm_")
+        .and_then(|number| number.parse().ok())
+        .ok_or("expected a name such as sm_80 or sm_90")
 }
 
 /// The compiler's options.
 #[derive(Args)]
 pub struct Settings {
+    /// What runs the program
+    #[arg(long, default_value = "cpu")]
+    target: Target,
     #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
     #[arg(help = "Set a compiler option; --help lists them", long_help = describe_options())]
     set: Vec<(String, String)>,
@@ -180,6 +202,10 @@ impl Settings {
     pub fn compiler(&self) -> Result<Compiler, hlox::Error> {
         let (mut compiler, checks) = (Compiler::new(), hlox_interp::checks::Checks::new());
         compiler.host_functions(move |op, operands| checks.resolve(op, operands));
+        compiler.target(match self.target {
+            Target::Cpu => hlox::Target::Cpu,
+            Target::Cuda => hlox::Target::Cuda(0),
+        });
         for (name, value) in &self.set {
             compiler.set(name, value)?;
         }

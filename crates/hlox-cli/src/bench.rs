@@ -4,7 +4,8 @@ use std::fmt::Write;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use hlox::{Executable, Input, Inputs, Tensor, TensorType};
+use hlox::cuda::Buffer;
+use hlox::{Error, Executable, Input, Inputs, Tensor, TensorType};
 use serde_json::json;
 
 use crate::arguments::Bench;
@@ -64,16 +65,43 @@ pub fn bench(arguments: &Bench) -> Result<(), Failure> {
 
 /// A donated result is the next call's argument, as in a training loop.
 fn time_calls(executable: &Executable, inputs: &Inputs, duration: Duration) -> Result<Runs, Failure> {
-    let bar = progress::bar(duration.as_millis() as usize, false);
-    let start = Instant::now();
-    let mut results = executable.run(inputs)?;
-    let mut runs = Runs { first: start.elapsed(), samples: Vec::new(), calls: 0 };
-    let inputs: Vec<_> = inputs.iter().filter_map(Input::tensor).map(|input| input.bytes()).collect();
+    let inputs = inputs.iter().filter_map(Input::tensor);
+    if let Some(device) = executable.device() {
+        let buffers = inputs.map(|input| Buffer::upload(device, input.bytes())).collect::<Result<_, _>>();
+        let mut buffers = buffers.map_err(Error::from)?;
+        let start = Instant::now();
+        call_on_gpu(executable, &mut buffers)?;
+        return repeat(start.elapsed(), duration, || call_on_gpu(executable, &mut buffers));
+    }
+    let (inputs, start) = (inputs.collect::<Vec<_>>(), Instant::now());
+    let mut results = executable.run(&inputs)?;
+    let (first, inputs) = (start.elapsed(), inputs.iter().map(|input| input.bytes()).collect::<Vec<_>>());
     let mut outputs: Vec<_> = results.iter_mut().map(Tensor::bytes_mut).collect();
+    repeat(first, duration, || executable.run_into(&inputs, &mut outputs))
+}
+
+/// Waits for the run, and copies nothing.
+fn call_on_gpu(executable: &Executable, arguments: &mut Vec<Buffer>) -> Result<(), Error> {
+    let heir = |position| executable.signature().donated_to(position);
+    let keep = |(position, buffer): (usize, &Buffer)| heir(position).ok_or_else(|| buffer.clone());
+    let next: Vec<_> = arguments.iter().enumerate().map(keep).collect();
+    let (results, end) = executable.run_on_buffers(arguments.drain(..))?;
+    arguments
+        .extend(next.into_iter().map(|next| next.map_or_else(|kept| kept, |result| results[result].clone())));
+    Ok(end.wait()?)
+}
+
+fn repeat(
+    first: Duration,
+    duration: Duration,
+    mut call: impl FnMut() -> Result<(), Error>,
+) -> Result<Runs, Failure> {
+    let bar = progress::bar(duration.as_millis() as usize, false);
+    let mut runs = Runs { first, samples: Vec::new(), calls: 0 };
     let (start, mut batch) = (Instant::now(), 1);
     while runs.samples.len() < MIN_SAMPLES || start.elapsed() < duration {
         let sample = Instant::now();
-        (0..batch).try_for_each(|_| executable.run_into(&inputs, &mut outputs))?;
+        (0..batch).try_for_each(|_| call())?;
         let time = sample.elapsed();
         if time < SHORTEST_SAMPLE {
             batch *= 2;

@@ -24,6 +24,7 @@ pub fn compile(arguments: &Compile) -> Result<(), Failure> {
         (Some(Stage::Graph), _) => hlox::Stage::Graph,
         (Some(Stage::Plan), _) => hlox::Stage::Plan,
         (Some(Stage::Kernel), _) => hlox::Stage::Kernel,
+        (Some(Stage::Ptx), _) => hlox::Stage::Ptx(arguments.arch),
         (Some(Stage::Asm) | None, _) => hlox::Stage::Assembly,
     };
     if arguments.stats {

@@ -31,6 +31,7 @@ mod steps;
 mod thread;
 
 pub use compile::{HasLibrary, Stage, compile, emit, wants_library};
+pub use hlox_plan::allows_tf32;
 pub use program::*;
 pub use ptx::ptx;
 

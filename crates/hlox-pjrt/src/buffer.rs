@@ -1,15 +1,16 @@
-//! Arrays on the device: dense, row-major, in main memory, with a byte for each narrower element.
+//! Arrays on the device: dense, row-major, in main memory or a GPU's, with a byte for each
+//! narrower element.
 
 use hlox::{Memory, TensorType};
 
 use crate::abi::calls::*;
 use crate::abi::{Source, Table, View};
 use crate::device::MemorySpace;
-use crate::element;
 use crate::error::{Error, Result};
 use crate::event::{Event, Promise};
 use crate::lendable::{Lendable, Loan};
 use crate::shard::Shard;
+use crate::{cuda, element};
 
 pub struct Buffer {
     pub ty: TensorType,
@@ -25,15 +26,18 @@ pub enum Storage {
         _done: Promise,
     },
     Shard(Shard),
+    Gpu(hlox::cuda::Buffer),
 }
 
 impl Storage {
+    /// The contents that are in main memory.
     #[inline]
     pub fn bytes(&self) -> &[u8] {
         match self {
             Self::Owned(memory) => memory,
             Self::Borrowed { source, .. } => source,
             Self::Shard(shard) => shard.bytes(),
+            Self::Gpu(_) => &[],
         }
     }
 
@@ -46,6 +50,11 @@ impl Storage {
     #[inline]
     pub fn shard(&self) -> Option<&Shard> {
         if let Self::Shard(shard) = self { Some(shard) } else { None }
+    }
+
+    #[inline]
+    pub fn on_gpu(&self) -> Option<&hlox::cuda::Buffer> {
+        if let Self::Gpu(buffer) = self { Some(buffer) } else { None }
     }
 }
 
@@ -69,12 +78,26 @@ impl Buffer {
     }
 
     pub fn copy_to(&self, space: &'static MemorySpace) -> Result<Box<Self>> {
-        let memory = Memory::copy_of(self.lend()?.bytes())?;
-        Ok(Self::new(self.ty.clone(), space, Storage::Owned(memory)))
+        let storage = self.lend()?;
+        let copy = match storage.on_gpu().zip(space.device.gpu()) {
+            Some((buffer, gpu)) => Storage::Gpu(buffer.copy_to(gpu)?),
+            None => Storage::Owned(Memory::copy_of(storage.bytes())?),
+        };
+        Ok(Self::new(self.ty.clone(), space, copy))
+    }
+
+    fn ready_event(&self) -> Event {
+        let storage = self.space.device.gpu().and_then(|_| self.storage.lend());
+        storage
+            .as_deref()
+            .and_then(Storage::on_gpu)
+            .map_or(Event::ready(), |buffer| cuda::event_at(buffer.written()))
     }
 
     fn address(&self) -> Result<*const u8> {
-        Ok(self.lend()?.bytes().as_ptr())
+        let storage = self.lend()?;
+        let on_gpu = storage.on_gpu().map(|buffer| std::ptr::without_provenance(buffer.address() as usize));
+        Ok(on_gpu.unwrap_or(storage.bytes().as_ptr()))
     }
 }
 
@@ -103,7 +126,7 @@ pub fn install(table: &mut Table) {
     table.infallible(|call: &mut BufferDelete| call.buffer.storage.delete());
     table
         .infallible(|call: &mut BufferIsDeleted| _ = call.is_deleted.write(call.buffer.storage.is_deleted()));
-    table.infallible(|call: &mut BufferReadyEvent| _ = call.event.write(Event::ready()));
+    table.infallible(|call: &mut BufferReadyEvent| _ = call.event.write(call.buffer.ready_event()));
     table.fallible(|call: &mut BufferIncreaseExternalReferenceCount| call.buffer.lend().map(Loan::pin));
     table.fallible(|call: &mut BufferDecreaseExternalReferenceCount| {
         let unpinned = call.buffer.storage.unpin();
@@ -134,5 +157,7 @@ fn install_description(table: &mut Table) {
     table.infallible(|call: &mut BufferDevice| _ = call.device.write(call.buffer.space.device));
     table.infallible(|call: &mut BufferMemory| _ = call.memory.write(call.buffer.space));
     // This is what lets `np.asarray` use the memory where it is.
-    table.infallible(|call: &mut BufferIsOnCpu| _ = call.is_on_cpu.write(true));
+    table.infallible(|call: &mut BufferIsOnCpu| {
+        _ = call.is_on_cpu.write(call.buffer.space.device.gpu().is_none())
+    });
 }

@@ -2,6 +2,8 @@
 
 use std::sync::LazyLock;
 
+use hlox::cuda;
+
 use crate::abi::calls::*;
 use crate::abi::{NamedValue, Table, View};
 use crate::device::{Device, MemorySpace};
@@ -16,24 +18,29 @@ const MAX_DEVICES: i64 = hlox::Grid::MAX_DEVICES as i64;
 pub enum Platform {
     /// Any number of devices, which share main memory and the thread pool.
     Cpu,
+    /// These GPUs.
+    Cuda(&'static [cuda::Device]),
 }
 
 impl Platform {
     pub fn name(self) -> &'static str {
         match self {
             Self::Cpu => "hlox",
+            Self::Cuda(_) => "hlox_cuda",
         }
     }
 
-    pub fn device_kind(self) -> &'static str {
+    pub fn device_kind(self, id: usize) -> &'static str {
         match self {
             Self::Cpu => "hlox cpu",
+            Self::Cuda(gpus) => gpus[id].name(),
         }
     }
 
     pub fn device_name(self, id: usize) -> String {
         match self {
             Self::Cpu => format!("HloxDevice(id={id})"),
+            Self::Cuda(_) => format!("HloxCudaDevice(id={id})"),
         }
     }
 
@@ -41,6 +48,7 @@ impl Platform {
     pub fn memory_kinds(self) -> &'static [&'static str] {
         match self {
             Self::Cpu => &["device", "pinned_host", "unpinned_host"],
+            Self::Cuda(_) => &["device"],
         }
     }
 }
@@ -80,7 +88,11 @@ pub fn install(table: &mut Table) {
     table.infallible(|_: &mut PluginInitialize| ());
     table.infallible(|call: &mut PluginAttributes| _ = call.attributes.write(View::of(&*ATTRIBUTES)));
     table.fallible(create_client);
-    table.infallible(|_: &mut ClientDestroy| ());
+    table.infallible(|call: &mut ClientDestroy| {
+        // Work that ended during the process's exit would call into a jaxlib that is half gone.
+        let devices = call.client.into_iter().flat_map(|client| &client.devices);
+        devices.filter_map(|device| device.gpu()).for_each(|gpu| _ = gpu.synchronize());
+    });
     table.infallible(|call: &mut ClientPlatformName| {
         call.platform_name.write(View::text(call.client.platform.name()));
     });
@@ -113,6 +125,12 @@ fn create_client(call: &mut ClientCreate) -> Result<()> {
              For several devices in this process, set jax_num_cpu_devices instead"
         );
         return Err(Error::new(Code::Unimplemented, message));
+    }
+    if option("cuda") == Some(1) {
+        let gpus = cuda::Device::all()?;
+        let version = format!("{} for sm_{}", hlox::BUILD, gpus[0].capability());
+        call.client.write(Client::new(Platform::Cuda(gpus), version, gpus.len()));
+        return Ok(());
     }
     let count = option("num_devices").unwrap_or(1);
     if !(1..=MAX_DEVICES).contains(&count) {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hlox::{Compiler, Module, OPTIONS, Placement, Saved};
+use hlox::{Compiler, Module, OPTIONS, Placement, Saved, Target};
 
 use crate::abi::Table;
 use crate::abi::calls::{ClientCompile, ExecutableDeserializeAndLoad, ExecutableSerialize};
@@ -47,6 +47,12 @@ impl Recipe {
         let options = Message::parse(&self.options)?;
         let assignment = Assignment::new(client, &options.message(field::BUILD_OPTIONS)?)?;
         let mut compiler = Compiler::new();
+        if let Some(gpu) = assignment.devices[0].gpu() {
+            if assignment.devices.len() > 1 {
+                return Err(Error::new(Code::Unimplemented, "hlox_cuda runs each program on one GPU"));
+            }
+            compiler.target(Target::Cuda(gpu.ordinal()));
+        }
         compiler.host_functions(callback::resolve);
         for entry in options.repeated(field::OVERRIDES) {
             apply_override(&mut compiler, &Message::parse(entry)?)?;

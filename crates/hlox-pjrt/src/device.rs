@@ -65,7 +65,8 @@ fn install_device(table: &mut Table) {
     table.infallible(|call: &mut DeviceDescriptionId| _ = call.id.write(call.device_description.id as i32));
     table.infallible(|call: &mut DeviceDescriptionProcessIndex| _ = call.process_index.write(0));
     table.infallible(|call: &mut DeviceDescriptionKind| {
-        call.device_kind.write(View::text(call.device_description.platform.device_kind()));
+        let device = &call.device_description;
+        call.device_kind.write(View::text(device.platform.device_kind(device.id)));
     });
     table.infallible(|call: &mut DeviceDescriptionDebugString| {
         call.debug_string.write(View::text(&call.device_description.short_name));

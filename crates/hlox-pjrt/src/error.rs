@@ -15,7 +15,7 @@ pub enum Code {
     Internal = 13,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Error {
     /// Where C looks for an optional table of methods. Without one it makes the calls below.
@@ -42,7 +42,8 @@ impl From<hlox::Error> for Error {
     fn from(error: hlox::Error) -> Self {
         let code = match error {
             hlox::Error::OutOfMemory(_) | hlox::Error::TooLarge(_) => Code::ResourceExhausted,
-            hlox::Error::Backend(_) | hlox::Error::Internal(_) => Code::Internal,
+            hlox::Error::Cuda(ref error) if error.is_out_of_memory() => Code::ResourceExhausted,
+            hlox::Error::Cuda(_) | hlox::Error::Backend(_) | hlox::Error::Internal(_) => Code::Internal,
             _ => Code::InvalidArgument,
         };
         Self::new(code, error.to_string())
@@ -51,6 +52,12 @@ impl From<hlox::Error> for Error {
 
 impl From<hlox::OutOfMemory> for Error {
     fn from(error: hlox::OutOfMemory) -> Self {
+        hlox::Error::from(error).into()
+    }
+}
+
+impl From<hlox::cuda::CudaError> for Error {
+    fn from(error: hlox::cuda::CudaError) -> Self {
         hlox::Error::from(error).into()
     }
 }

@@ -1,12 +1,13 @@
-//! Events. Work is finished when its call returns, so only one kind is ever pending: the plugin's
-//! being done with a host array that it borrows.
+//! Events. A GPU's work is pending, and may fail. The CPU's is finished when its call returns, so
+//! there only one kind is ever pending: the plugin's being done with a host array that it borrows.
 #![allow(unsafe_code)]
 
 use std::ptr;
-use std::sync::{Arc, Condvar, Mutex};
+use std::sync::{Arc, Condvar, Mutex, OnceLock};
 
 use crate::abi::calls::{EventAwait, EventDestroy, EventError, EventIsReady, EventOnReady};
 use crate::abi::{Notify, Table};
+use crate::error::{Error, Result};
 
 /// The caller's handle: null, the address [`READY`], or one count of an `Arc`.
 #[repr(transparent)]
@@ -18,16 +19,23 @@ struct Pending {
     /// Who is waiting, or `None` once the event is ready.
     waiting: Mutex<Option<Vec<Notify>>>,
     became_ready: Condvar,
+    failure: OnceLock<Error>,
 }
 
 /// Makes its event ready when it is dropped.
 pub struct Promise(Arc<Pending>);
 
+impl Promise {
+    pub fn settle(self, outcome: Result<()>) {
+        _ = outcome.map_err(|error| self.0.failure.set(error));
+    }
+}
+
 impl Drop for Promise {
     fn drop(&mut self) {
         let waiting = self.0.waiting.lock().unwrap().take();
         self.0.became_ready.notify_all();
-        waiting.into_iter().flatten().for_each(Notify::succeed);
+        waiting.into_iter().flatten().for_each(|notify| notify.call(self.0.failure.get().cloned()));
     }
 }
 
@@ -38,8 +46,8 @@ impl Event {
     }
 
     pub fn promised() -> (Self, Promise) {
-        let pending =
-            Arc::new(Pending { waiting: Mutex::new(Some(Vec::new())), became_ready: Condvar::new() });
+        let waiting = Mutex::new(Some(Vec::new()));
+        let pending = Arc::new(Pending { waiting, became_ready: Condvar::new(), failure: OnceLock::new() });
         (Self(Arc::into_raw(pending.clone())), Promise(pending))
     }
 
@@ -52,10 +60,16 @@ impl Event {
         self.pending().is_none_or(|pending| pending.waiting.lock().unwrap().is_none())
     }
 
-    fn wait(&self) {
-        if let Some(Pending { waiting, became_ready }) = self.pending() {
+    /// How a ready event ended.
+    fn outcome(&self) -> Result<()> {
+        self.pending().and_then(|pending| pending.failure.get().cloned()).map_or(Ok(()), Err)
+    }
+
+    fn wait(&self) -> Result<()> {
+        if let Some(Pending { waiting, became_ready, .. }) = self.pending() {
             drop(became_ready.wait_while(waiting.lock().unwrap(), |waiting| waiting.is_some()));
         }
+        self.outcome()
     }
 
     /// `notify` may destroy the event, so it is the last thing to run.
@@ -65,7 +79,7 @@ impl Event {
         {
             return waiting.push(notify);
         }
-        notify.succeed();
+        notify.call(self.outcome().err());
     }
 
     fn destroy(&mut self) {
@@ -79,8 +93,8 @@ impl Event {
 pub fn install(table: &mut Table) {
     table.infallible(|call: &mut EventDestroy| call.event.destroy());
     table.infallible(|call: &mut EventIsReady| _ = call.is_ready.write(call.event.is_ready()));
-    table.infallible(|_: &mut EventError| ());
-    table.infallible(|call: &mut EventAwait| call.event.wait());
+    table.fallible(|call: &mut EventError| call.event.outcome());
+    table.fallible(|call: &mut EventAwait| call.event.wait());
     table.infallible(|call: &mut EventOnReady| call.event.on_ready(call.callback.keep()));
 }
 
@@ -93,9 +107,17 @@ mod tests {
         let (mut event, promise) = Event::promised();
         assert!(!event.is_ready());
         let keeper = std::thread::spawn(move || drop(promise));
-        event.wait();
+        event.wait().unwrap();
         assert!(event.is_ready());
         event.destroy();
         keeper.join().unwrap();
+    }
+
+    #[test]
+    fn an_event_carries_its_failure() {
+        let (mut event, promise) = Event::promised();
+        promise.settle(Err(Error::invalid("no luck")));
+        assert_eq!(event.wait().unwrap_err().message(), "no luck");
+        event.destroy();
     }
 }

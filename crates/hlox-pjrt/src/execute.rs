@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::abi::calls::{Launch, LoadedExecutableExecute};
 use crate::abi::{Ref, Table};
 use crate::buffer::{self, Buffer, Storage};
+use crate::cuda;
 use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::lendable::Loan;
@@ -15,13 +16,15 @@ type Few<T> = SmallVec<[T; 8]>;
 
 pub fn install(table: &mut Table) {
     table.fallible(|call: &mut LoadedExecutableExecute| {
-        dispatch(call)?;
-        call.events().iter_mut().for_each(|event| _ = event.write(Event::ready()));
+        let end = dispatch(call)?;
+        let event = || end.as_ref().map_or(Event::ready(), cuda::event_at);
+        call.events().iter_mut().for_each(|out| _ = out.write(event()));
         Ok(())
     });
 }
 
-fn dispatch(call: &mut LoadedExecutableExecute) -> Result<()> {
+/// Gives the end of the run, if that is still to come.
+fn dispatch(call: &mut LoadedExecutableExecute) -> Result<Option<hlox::cuda::Event>> {
     if call.executable.is_deleted() {
         return Err(Error::invalid("the executable has been deleted"));
     }
@@ -35,14 +38,19 @@ fn dispatch(call: &mut LoadedExecutableExecute) -> Result<()> {
     let first = launches.next().expect("an executable has a device");
     match &first.executable.sharded {
         None => run(first),
-        Some(sharded) => sharded.run(&mut [first].into_iter().chain(launches).collect::<Vec<_>>()),
+        Some(sharded) => {
+            sharded.run(&mut [first].into_iter().chain(launches).collect::<Vec<_>>()).map(|()| None)
+        }
     }
 }
 
-fn run(launch: Launch) -> Result<()> {
+fn run(launch: Launch) -> Result<Option<hlox::cuda::Event>> {
     let compiled = &launch.executable.compiled;
     let signature = compiled.signature();
     check_arguments(signature, launch.arguments)?;
+    if compiled.device().is_some() {
+        return cuda::run(launch).map(Some);
+    }
 
     // All loans come before any donation, so that a buffer passed twice is seen to be shared.
     let mut loans = Few::with_capacity(launch.arguments.len());
@@ -59,7 +67,7 @@ fn run(launch: Launch) -> Result<()> {
     for ((output, memory), ty) in launch.outputs.iter_mut().zip(results).zip(signature.results()) {
         output.write(Buffer::new(ty.clone(), space, Storage::Owned(memory)));
     }
-    Ok(())
+    Ok(None)
 }
 
 fn check_arguments(signature: &Signature, arguments: &[Ref<Buffer>]) -> Result<()> {

@@ -12,6 +12,7 @@ mod callback;
 mod client;
 mod command;
 mod compile;
+mod cuda;
 mod device;
 mod element;
 mod error;
@@ -45,5 +46,6 @@ fn table() -> Table {
     execute::install(&mut table);
     layout::install(&mut table);
     sharded::install(&mut table);
+    cuda::install(&mut table);
     table
 }

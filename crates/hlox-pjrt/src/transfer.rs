@@ -2,9 +2,10 @@
 
 use hlox::Memory;
 
-use crate::abi::Table;
 use crate::abi::calls::*;
+use crate::abi::{LentBytes, Table};
 use crate::buffer::{Buffer, Storage};
+use crate::cuda;
 use crate::element::tensor_type;
 use crate::error::{Code, Error, Result};
 use crate::event::Event;
@@ -38,7 +39,10 @@ fn from_host(call: &mut ClientBufferFromHostBuffer) -> Result<()> {
         && strided.is_dense()
         && source.len() >= SMALLEST_BORROWED
         && source.as_ptr().addr().is_multiple_of(BORROWED_ALIGNMENT);
-    let (done, storage) = if can_borrow {
+    let space = call.client.space(call.memory, call.device);
+    let (done, storage) = if let Some(gpu) = space.device.gpu() {
+        (Event::ready(), cuda::upload(gpu, &ty, &strided, &source)?)
+    } else if can_borrow {
         let (done, promise) = Event::promised();
         (done, Storage::Borrowed { source, _done: promise })
     } else {
@@ -47,7 +51,7 @@ fn from_host(call: &mut ClientBufferFromHostBuffer) -> Result<()> {
         (Event::ready(), Storage::Owned(memory))
     };
     call.done_with_host_buffer.write(done);
-    call.buffer.write(Buffer::new(ty, call.client.space(call.memory, call.device), storage));
+    call.buffer.write(Buffer::new(ty, space, storage));
     Ok(())
 }
 
@@ -58,18 +62,29 @@ fn to_host(call: &mut BufferToHostBuffer) -> Result<()> {
         Some(Some(minor_to_major)) => Strided::permuted(ty, minor_to_major)?,
         Some(None) => return Err(Error::new(Code::Unimplemented, "a host layout may only order the axes")),
     };
+    let mut done = Event::ready();
     if let Some(destination) = call.dst.claim(ty.bytes()).map_err(Error::invalid)? {
-        strided.gather(call.src.lend()?.bytes(), destination);
+        let storage = call.src.lend()?;
+        match storage.on_gpu() {
+            Some(buffer) => done = cuda::download(buffer, strided, LentBytes::new(destination)),
+            None => strided.gather(storage.bytes(), destination),
+        }
     }
-    call.event.write(Event::ready());
+    call.event.write(done);
     Ok(())
 }
 
 /// The contents are zeros, which every element type can hold.
 fn uninitialized(call: &mut ClientCreateUninitializedBuffer) -> Result<()> {
     let ty = tensor_type(call.shape_element_type, &call.shape_dims)?;
-    let mut memory = Memory::new(ty.bytes())?;
-    memory.fill(0);
-    call.buffer.write(Buffer::new(ty, call.client.space(call.memory, call.device), Storage::Owned(memory)));
+    let space = call.client.space(call.memory, call.device);
+    let storage = if let Some(gpu) = space.device.gpu() {
+        Storage::Gpu(hlox::cuda::Buffer::zeroed(gpu, ty.bytes())?)
+    } else {
+        let mut memory = Memory::new(ty.bytes())?;
+        memory.fill(0);
+        Storage::Owned(memory)
+    };
+    call.buffer.write(Buffer::new(ty, space, storage));
     Ok(())
 }

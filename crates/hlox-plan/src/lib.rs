@@ -49,7 +49,8 @@ pub use program::*;
 pub use schedule::{Schedule, windows};
 pub use task::BufferId;
 pub use threads::{
-    MULTIPROCESSORS, Matrices, Staging, TRANSPOSED_SIDE, Threads, VECTOR_BYTES, matrix_element, work,
+    MULTIPROCESSORS, Matrices, Staging, TRANSPOSED_SIDE, Threads, VECTOR_BYTES, allows_tf32, matrix_element,
+    work,
 };
 
 /// An op that cannot be compiled.

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use hlox_opt::Processor;
 use hlox_runtime::IeeeMode;
 
+use crate::executable::Code;
 use crate::ir::Op;
-use crate::{Error, Executable, HostFunction, Input, Module, Optimized, Options, Tensor, TensorType};
+use crate::shuffler::Shuffler;
+use crate::{Error, Executable, HostFunction, Input, Module, Optimized, Options, Tensor, TensorType, cuda};
 
 type HostResolver = dyn Fn(&Op, &[TensorType]) -> Option<Arc<dyn HostFunction>> + Send + Sync;
 
@@ -18,8 +21,20 @@ pub enum Stage {
     Plan,
     /// The optimised kernel IR.
     Kernel,
-    /// The machine code, disassembled.
+    /// The machine code, disassembled. For a GPU, it is the PTX that every supported one takes.
     Assembly,
+    /// The PTX for a GPU of this compute capability, such as 90, whatever the target. It needs no GPU.
+    Ptx(u32),
+}
+
+/// What a program is compiled to run on.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    /// This machine's processor.
+    #[default]
+    Cpu,
+    /// The NVIDIA GPU with this number, from 0. See [`cuda`](crate::cuda).
+    Cuda(usize),
 }
 
 /// Compiles modules under one set of options.
@@ -42,6 +57,7 @@ pub enum Stage {
 #[derive(Clone, Default)]
 pub struct Compiler {
     options: Options,
+    target: Target,
     host_resolver: Option<Arc<HostResolver>>,
 }
 
@@ -49,6 +65,13 @@ impl Compiler {
     /// A compiler with the default options.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Chooses what programs will run on.
+    pub fn target(&mut self, target: Target) -> &mut Self {
+        self.options.processor = if target == Target::Cpu { Processor::Cpu } else { Processor::Gpu };
+        self.target = target;
+        self
     }
 
     /// Sets an option by name. The error for an unknown name or value lists the valid ones.
@@ -89,24 +112,35 @@ impl Compiler {
         })
     }
 
-    /// Generates machine code for this machine.
+    /// Generates code for the target, and loads it there.
     pub fn compile(&self, module: &Module) -> Result<Executable, Error> {
         let optimized = self.optimize(module)?;
         isolated(|| {
-            let code = hlox_cpu::compile(optimized.physical.ir(), &|op, types| self.resolve(op, types))?;
-            Executable::new(module, &self.options, optimized, code)
+            let resolver = |op: &Op, types: &[TensorType]| self.resolve(op, types);
+            let code = match self.target {
+                Target::Cpu => Code::Cpu(
+                    hlox_cpu::compile(optimized.physical.ir(), &resolver)?,
+                    Shuffler::compile(&optimized.shuffles)?,
+                ),
+                Target::Cuda(ordinal) => Code::Cuda(cuda::compile(&optimized.module, ordinal, &resolver)?),
+            };
+            Ok(Executable::new(module, &self.options, optimized, code))
         })
     }
 
     /// Prints the program as it is at `stage`.
     pub fn emit(&self, module: &Module, stage: Stage) -> Result<String, Error> {
+        if matches!(stage, Stage::Ptx(_)) && self.target == Target::Cpu {
+            return self.clone().target(Target::Cuda(0)).emit(module, stage);
+        }
         let optimized = self.optimize(module)?;
         isolated(|| {
             let stage = match stage {
                 Stage::Graph => return Ok(optimized.to_string()),
+                _ if self.target != Target::Cpu => return cuda::emit(&optimized.module, stage),
                 Stage::Plan => hlox_cpu::Stage::Plan,
                 Stage::Kernel => hlox_cpu::Stage::Kernel,
-                Stage::Assembly => hlox_cpu::Stage::Assembly,
+                Stage::Assembly | Stage::Ptx(_) => hlox_cpu::Stage::Assembly,
             };
             Ok(hlox_cpu::emit(optimized.physical.ir(), &|op, types| self.resolve(op, types), stage)?)
         })

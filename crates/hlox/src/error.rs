@@ -24,6 +24,12 @@ pub enum Error {
     /// The back end cannot compile the program, or the compiled program failed.
     #[error(transparent)]
     Backend(#[from] hlox_cpu::Error),
+    /// A GPU cannot be used, the program cannot be compiled for it, or its run failed.
+    #[error(transparent)]
+    Cuda(#[from] hlox_cuda::Error),
+    /// Tensors on a GPU were given to a program for the CPU.
+    #[error("the program was compiled for the CPU, so it cannot run on a GPU's tensors")]
+    NotForGpu,
     /// The interpreter cannot run the program, or the program failed.
     #[error(transparent)]
     Interpreter(#[from] hlox_interp::InterpError),

@@ -21,8 +21,13 @@ pub struct Executable {
     /// Saved code runs without this, so it is then made only if someone asks.
     optimized: OnceLock<Optimized>,
     shuffles: Vec<Option<InputShuffle>>,
-    shuffler: Shuffler,
-    code: hlox_cpu::Executable,
+    code: Code,
+}
+
+pub(crate) enum Code {
+    Cpu(hlox_cpu::Executable, Shuffler),
+    /// It does its own shuffles.
+    Cuda(hlox_cuda::Executable),
 }
 
 enum Source {
@@ -31,22 +36,16 @@ enum Source {
 }
 
 impl Executable {
-    pub(crate) fn new(
-        module: &Module,
-        options: &Options,
-        optimized: Optimized,
-        code: hlox_cpu::Executable,
-    ) -> Result<Self, Error> {
-        Ok(Self {
+    pub(crate) fn new(module: &Module, options: &Options, optimized: Optimized, code: Code) -> Self {
+        Self {
             name: module.name().into(),
             signature: module.signature(),
             options: options.clone(),
             source: Source::Module(module.clone()),
-            shuffler: Shuffler::compile(&optimized.shuffles)?,
             shuffles: optimized.shuffles.clone(),
             optimized: optimized.into(),
             code,
-        })
+        }
     }
 
     pub(crate) fn restored(
@@ -61,15 +60,19 @@ impl Executable {
             signature,
             options: options.clone(),
             source: Source::Saved(saved),
-            shuffler: Shuffler::compile(&shuffles)?,
+            code: Code::Cpu(code, Shuffler::compile(&shuffles)?),
             shuffles,
             optimized: OnceLock::new(),
-            code,
         })
     }
 
-    pub(crate) fn parts(&self) -> hlox_cpu::Parts {
-        self.code.parts()
+    pub(crate) fn parts(&self) -> Option<hlox_cpu::Parts> {
+        if let Code::Cpu(code, _) = &self.code { Some(code.parts()) } else { None }
+    }
+
+    #[inline]
+    pub(crate) fn gpu_code(&self) -> Option<&hlox_cuda::Executable> {
+        if let Code::Cuda(code) = &self.code { Some(code) } else { None }
     }
 
     /// The name of the module that it was compiled from.
@@ -202,7 +205,12 @@ impl Executable {
     /// ```
     pub fn run_into(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Error> {
         self.signature.check_counts(inputs.len(), outputs.len())?;
-        let run = || self.shuffler.with_physical(inputs, |inputs| Ok(self.code.run(inputs, outputs)?));
+        let run = || match &self.code {
+            Code::Cpu(code, shuffler) => {
+                shuffler.with_physical(inputs, |inputs| Ok(code.run(inputs, outputs)?))
+            }
+            Code::Cuda(code) => crate::cuda::run_into(code, &self.signature, inputs, outputs),
+        };
         // The back end refuses wrong slices. Only then is it worth finding which one.
         Error::catch_panic(run).or_else(|error| self.signature.check_slices(inputs, outputs).and(Err(error)))
     }
@@ -224,12 +232,18 @@ impl Executable {
 
     /// Named counts from fusion, the kernel optimiser and code generation.
     pub fn backend_stats(&self) -> &[(&'static str, usize)] {
-        self.code.stats()
+        match &self.code {
+            Code::Cpu(code, _) => code.stats(),
+            Code::Cuda(code) => code.stats(),
+        }
     }
 
     /// The bytes that a run needs for its intermediate values.
     pub fn scratch_bytes(&self) -> usize {
-        self.code.scratch_bytes() + self.shuffler.scratch_bytes()
+        match &self.code {
+            Code::Cpu(code, shuffler) => code.scratch_bytes() + shuffler.scratch_bytes(),
+            Code::Cuda(code) => code.scratch_bytes(),
+        }
     }
 }
 

@@ -24,6 +24,7 @@
 mod arrays;
 mod compiler;
 mod cost;
+pub mod cuda;
 mod devices;
 mod element;
 mod error;
@@ -43,7 +44,7 @@ mod template;
 mod tensor;
 mod view;
 
-pub use compiler::{Compiler, Stage};
+pub use compiler::{Compiler, Stage, Target};
 pub use cost::Cost;
 pub use devices::{Feeds, Queue};
 pub use element::Element;

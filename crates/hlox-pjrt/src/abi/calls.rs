@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::{
     Bytes, Destination, Header, HostLayout, HostPointer, List, NamedValue, Notify, Out, Program, Ref, Row,
-    RunOptions, Source, View,
+    RunOptions, Source, Statistic, View,
 };
 use crate::buffer::Buffer;
 use crate::client::Client;
@@ -90,7 +90,7 @@ calls! {
     // An event that was ready from the start is never allocated: see `Event::ready`.
     Core(5) EventDestroy { event: Event }
     Core(6) EventIsReady { event: Event, is_ready: Out<bool> }
-    Core(7) EventError {}
+    Core(7) EventError { event: Event }
     Core(8) EventAwait { event: Event }
     Core(9) EventOnReady { event: Event, callback: Notify }
 
@@ -99,7 +99,7 @@ calls! {
         kv_get_callback: [usize; 4],
         client: Out<&'static Client>,
     }
-    Core(11) ClientDestroy {}
+    Core(11) ClientDestroy { client: Option<&'static Client> }
     Core(12) ClientPlatformName { client: &'static Client, platform_name: Text }
     Core(13) ClientProcessIndex { client: &'static Client, process_index: Out<i32> }
     Core(14) ClientPlatformVersion { client: &'static Client, platform_version: Text }
@@ -157,6 +157,15 @@ calls! {
     Core(31) DeviceLocalHardwareId { device: Ref<Device>, local_hardware_id: Out<i32> }
     Core(32) DeviceAddressableMemories { device: Ref<Device>, memories: Spaces }
     Core(33) DeviceDefaultMemory { device: Ref<Device>, memory: Out<&'static MemorySpace> }
+    Core(34) DeviceMemoryStats {
+        device: Ref<Device>,
+        bytes_in_use: Out<usize>,
+        peak_bytes_in_use: Out<Statistic>,
+        num_allocs: Out<[Statistic; 2]>,
+        bytes_limit: Out<Statistic>,
+        bytes_reserved: Out<[Statistic; 4]>,
+        pool_bytes: Out<Statistic>,
+    }
     Core(128) DeviceGetAttributes {
         device: usize,
         attributes: Out<View<NamedValue>>,
@@ -252,7 +261,7 @@ calls! {
         dst: Destination,
         event: Out<Event>,
     }
-    Core(71) BufferIsOnCpu { buffer: usize, is_on_cpu: Out<bool> }
+    Core(71) BufferIsOnCpu { buffer: Ref<Buffer>, is_on_cpu: Out<bool> }
     Core(72) BufferReadyEvent { buffer: Ref<Buffer>, event: Out<Event> }
     Core(73) BufferUnsafePointer { buffer: Ref<Buffer>, buffer_pointer: Out<*const u8> }
     Core(74) BufferIncreaseExternalReferenceCount { buffer: Ref<Buffer> }
@@ -281,6 +290,14 @@ calls! {
 
     Shardings(0) ShardingsExecutableParameterShardings { executable: Ref<Shared>, num_parameters: Out<[usize; 3]> }
     Shardings(1) ShardingsExecutableOutputShardings { executable: Ref<Shared>, num_outputs: Out<[usize; 3]> }
+}
+
+impl DeviceMemoryStats {
+    /// Marks as unknown the statistics that follow these, of which each version of the API has more.
+    pub fn leave_later_unknown(&mut self) {
+        // SAFETY: the caller's struct has the size that it states, and a zero flag is all that it asks.
+        unsafe { (&raw mut *self).cast::<u8>().add(Self::SIZE).write_bytes(0, self.header.size - Self::SIZE) }
+    }
 }
 
 impl ClientBufferFromHostBuffer {

@@ -4,8 +4,10 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 use std::slice;
+
+use crate::error::Error;
 
 /// A field for the plugin to fill.
 pub type Out<T> = MaybeUninit<T>;
@@ -138,6 +140,41 @@ impl Destination {
     }
 }
 
+/// The caller's room for bytes, kept beyond the call that supplied it.
+pub struct LentBytes(NonNull<[u8]>);
+
+// SAFETY: any thread may fill the room.
+unsafe impl Send for LentBytes {}
+
+impl LentBytes {
+    pub fn new(room: &mut [u8]) -> Self {
+        Self(room.into())
+    }
+
+    /// # Safety
+    /// The caller must not yet have been told that the plugin is done with the room.
+    pub unsafe fn bytes(&mut self) -> &mut [u8] {
+        // SAFETY: until then the room is the plugin's alone.
+        unsafe { self.0.as_mut() }
+    }
+}
+
+/// A number that a plugin need not know.
+#[repr(C)]
+pub struct Statistic {
+    value: usize,
+    /// C's `bool`, and the padding after it.
+    is_known: u64,
+}
+
+impl Statistic {
+    pub const UNKNOWN: Self = Self { value: 0, is_known: 0 };
+
+    pub fn known(value: usize) -> Self {
+        Self { value, is_known: 1 }
+    }
+}
+
 /// The first element of an array in the caller's memory.
 #[repr(transparent)]
 pub struct HostPointer(*const u8);
@@ -170,7 +207,7 @@ impl Deref for Source {
 /// A function of the caller's to call once, when an event is ready.
 #[repr(C)]
 pub struct Notify {
-    function: extern "C" fn(error: *mut c_void, argument: *mut c_void),
+    function: extern "C" fn(error: Option<Box<Error>>, argument: *mut c_void),
     argument: *mut c_void,
 }
 
@@ -183,8 +220,8 @@ impl Notify {
         Self { function: self.function, argument: self.argument }
     }
 
-    pub fn succeed(self) {
-        (self.function)(ptr::null_mut(), self.argument);
+    pub fn call(self, error: Option<Error>) {
+        (self.function)(error.map(Box::new), self.argument);
     }
 }
 

@@ -10,7 +10,7 @@ mod tasks;
 
 use hlox_ir::{Dims, ElementType};
 
-pub use self::product::{Matrices, matrix_element};
+pub use self::product::{Matrices, allows_tf32, matrix_element};
 pub(crate) use self::product::{has_rough_factors, is_tiled};
 pub(crate) use self::tasks::{choose_tile, fit_shared_memory, row_axes, shares_rows};
 use crate::schedule::Scheduled;

@@ -70,14 +70,18 @@ pub(crate) fn is_tiled(nest: &Nest) -> bool {
             .all(|axes| nest.span(axes) >= MIN_SIDE)
 }
 
-/// Whether a product's `f32` factors may be rounded to TF32, and gain by it.
-pub(crate) fn has_rough_factors(nest: &Nest, precision: &Precision) -> bool {
-    let is_allowed = match &precision.algorithm {
+/// Whether a product's `f32` factors may be rounded to the 10 bits of fraction that tensor cores take.
+pub fn allows_tf32(precision: &Precision) -> bool {
+    match &precision.algorithm {
         Some(algorithm) => algorithm.contains("tf32") && algorithm.contains("num_primitive_operations = 1"),
         None => !precision.operands.contains(&OperandPrecision::Highest),
-    };
+    }
+}
+
+/// Whether a product's `f32` factors may be rounded to TF32, and gain by it.
+pub(crate) fn has_rough_factors(nest: &Nest, precision: &Precision) -> bool {
     let is_single = |&factor: &ExprId| nest.exprs[factor].element == ElementType::F32;
-    is_allowed
+    allows_tf32(precision)
         && is_tiled(nest)
         && nest.points() >= MIN_ROUGH_POINTS
         && nest.reductions[0].inputs.iter().all(is_single)

@@ -32,7 +32,7 @@ fn built_for(options: &Options) -> Option<String> {
 pub fn write(executable: &Executable, writer: &mut Writer) -> Option<()> {
     let built_for = built_for(executable.options())?;
     let Parts { code, starts, entry, constants, host_calls, arena_bytes, scratch_bytes, stats } =
-        executable.parts();
+        executable.parts()?;
     if !host_calls.is_empty() {
         writer.add("host-calls", calls_to_text(&host_calls)?);
     }
