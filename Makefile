@@ -12,11 +12,19 @@ BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
 BUNDLE := build/gpu-bundle
 
-.PHONY: demo test test-arm test-ptx test-gpu gpu-bundle bench conformance lint \
+.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment conformance lint \
 	install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
+
+export PROMPT ?= The lighthouse keeper opened the door, and
+# Downloads 350 MB of weights the first time.
+demo-gpt2: $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check jax flatbuffers huggingface_hub safetensors 'tokenizers>=1,<2'
+	$(BIN)/python examples/gpt2/export.py build/gpt2
+	cargo run --release --locked --quiet --example gpt2 -- build/gpt2
+	cargo run --release --locked --quiet --example gpt2 -- build/gpt2 "$$PROMPT"
 
 # Both halves use the dev profile: they share one build, and it checks the compiler's invariants.
 test: install-dev corpus
@@ -45,6 +53,10 @@ test-gpu: $(if $(wildcard $(BUNDLE)/hlox),,gpu-bundle)
 bench: install-release
 	$(BIN)/python -m workloads --platform hlox --baseline cpu $(BENCH_ARGS)
 	$(BIN)/python -m pytest -m timed
+
+bench-deployment: install-release
+	cargo build --release --locked --workspace --bins --example time_calls
+	$(BIN)/python -m benchmarks.deployment $(BENCH_ARGS)
 
 conformance: install-release
 	$(BIN)/python -m pytest -m conformance --capture=no

@@ -55,4 +55,5 @@ def test_the_form_from_before_saved_executables_loads():
     jaxlib_header = whole[: whole.index(b"\x89HLOX")]
     earlier = b"hlox executable 1\n" + struct.pack("<Q", 0) + lowered.as_text().encode()
     executable = device.client.deserialize_executable(jaxlib_header + earlier, [device])
-    assert_array_equal(executable.execute_sharded([x]).disassemble_into_single_device_arrays()[0][0], [0, 2, 4])
+    [[result]] = executable.execute_sharded([x]).disassemble_into_single_device_arrays()
+    assert_array_equal(result, [0, 2, 4])

@@ -224,7 +224,12 @@ fn inputs_settle_symbolic_shapes() {
     let folder = Folder::new();
     folder.write("open.mlir", SUBTRACT.replace("2x3", "?x3"));
     assert_eq!(folder.expect(0, "run open.mlir -i both.npz"), folder.expect(0, "run f.mlir -i both.npz"));
-    folder.expect_error("run open.mlir -i x.npy", "parameter 1 (i16[?, 3]) is symbolic");
+    folder.expect_error("run open.mlir -i x.npy", "parameter 1 takes i16[?, 3], but was given nothing");
+    folder.write("float.npy", npy("<f4", "False", "(2, 3)", &[0; 24]));
+    folder.expect_error(
+        "run open.mlir -i x.npy float.npy",
+        "parameter 1 takes i16[?, 3], but was given tensor<2x3xf32>",
+    );
     folder.expect_error("bench open.mlir", "--size");
 }
 

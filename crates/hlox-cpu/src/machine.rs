@@ -12,7 +12,7 @@ use std::sync::{Mutex, PoisonError};
 use hlox_kernel::FunctionId;
 use hlox_lower::abi;
 use hlox_native::Image;
-use hlox_runtime::{IeeeMode, SharedBytes, with_list, with_scratch};
+use hlox_runtime::{IeeeMode, SharedBytes, Transient, with_list};
 
 use crate::Error;
 use crate::executable::{Host, Signature};
@@ -92,8 +92,9 @@ impl Machine {
             for &(parameter, result) in &signature.donations {
                 table[parameter] = table[first_output + result];
             }
+            let mut working = Transient::new(self.working_bytes())?;
             // SAFETY: the signature has accepted the buffers.
-            with_scratch(self.working_bytes(), |working| unsafe { self.enter(table, working) })?
+            unsafe { self.enter(table, &mut working) }
         })
     }
 

@@ -5,14 +5,14 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 
 use bytemuck::Pod;
-use hlox_runtime::{Memory, OutOfMemory};
+use hlox_runtime::{OutOfMemory, Transient};
 
 /// Recycled memory for elements of type `T`, with unspecified contents.
-pub struct Scratch<T>(Memory, PhantomData<T>);
+pub struct Scratch<T>(Transient, PhantomData<T>);
 
 impl<T: Pod> Scratch<T> {
     pub fn new(count: usize) -> Result<Self, OutOfMemory> {
-        Ok(Self(Memory::new(count.saturating_mul(size_of::<T>()))?, PhantomData))
+        Ok(Self(Transient::new(count.saturating_mul(size_of::<T>()))?, PhantomData))
     }
 }
 

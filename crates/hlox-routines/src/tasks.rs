@@ -1,6 +1,7 @@
 //! Cuts work into tasks for the thread pool.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use hlox_runtime::{OutOfMemory, parallel_each, threads};
 
@@ -23,7 +24,9 @@ pub fn try_each<T: Send>(
     items: impl IntoIterator<Item = T>,
     f: impl Fn(T) -> Result<(), OutOfMemory> + Sync,
 ) -> Result<(), OutOfMemory> {
-    parallel_each(items, f).into_iter().collect()
+    let failure = OnceLock::new();
+    parallel_each(items, |item| _ = f(item).map_err(|error| failure.set(error)));
+    failure.into_inner().map_or(Ok(()), Err)
 }
 
 /// Runs `f` in parallel on ranges that cover `count` items, which each take about `nanoseconds`.

@@ -3,16 +3,17 @@
 //! A row is dealt into groups, and the `k`th largest of the groups' maxima is a threshold that at
 //! least `k` elements reach, and seldom many more. Only those are sorted. Both scans vectorise.
 
-use std::cmp::Reverse;
-
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use hlox_ir::{ElementType, NonFinite, TensorType};
 use hlox_runtime::OutOfMemory;
 
 use crate::Routine;
+use crate::buffers::Scratch;
 use crate::tasks::{items_per_task, try_each};
 
 const GROUPS_PER_RESULT: usize = 3;
+/// With more than this, all but the best are dropped before the scan goes on.
+const CANDIDATES_PER_RESULT: usize = 8;
 /// How many elements are compared with the threshold at once.
 const BLOCK: usize = 32;
 
@@ -36,15 +37,17 @@ impl TopK {
         try_each(
             input.chunks(rows * self.length).zip(values).zip(positions),
             |((input, values), positions)| {
-                let mut selector = Selector::new(self.k, self.element);
+                let mut selector = Selector::new(self.k, self.length, self.element)?;
                 let results = values.chunks_exact_mut(self.k).zip(positions.chunks_exact_mut(self.k));
                 for (row, (values, positions)) in input.chunks_exact(self.length).zip(results) {
                     pulp::Arch::new().dispatch(
                         #[inline(always)]
                         || selector.collect_candidates(row),
                     );
-                    for ((value, position), &(_, found)) in
-                        values.iter_mut().zip(positions).zip(selector.best())
+                    for ((value, position), found) in values
+                        .iter_mut()
+                        .zip(positions)
+                        .zip(selector.best().iter().map(|&candidate| T::position(candidate)))
                     {
                         (*value, *position) = (row[found as usize], found as i32);
                     }
@@ -77,13 +80,29 @@ struct Encoding<T> {
 }
 
 trait Bits: Pod + Ord + Send + Sync {
+    /// A key and a position in one integer, which orders as the results do.
+    type Candidate: Pod + Ord;
+
+    fn candidate(key: Self, position: usize) -> Self::Candidate;
+    fn position(candidate: Self::Candidate) -> u32;
     fn encoding(element: ElementType) -> Encoding<Self>;
     fn key(self, encoding: Encoding<Self>) -> Self;
 }
 
 macro_rules! bits {
-    ($($ty:ty)*) => {$(
+    ($($ty:ty: $wide:ty),*) => {$(
         impl Bits for $ty {
+            type Candidate = $wide;
+
+            #[inline(always)]
+            fn candidate(key: Self, position: usize) -> $wide {
+                <$wide>::from(!key) << 32 | position as $wide
+            }
+
+            fn position(candidate: $wide) -> u32 {
+                candidate as u32
+            }
+
             fn encoding(element: ElementType) -> Encoding<Self> {
                 let has_magnitude = element.float_format().is_some_and(|format| format.is_signed());
                 Encoding {
@@ -108,40 +127,42 @@ macro_rules! bits {
     )*};
 }
 
-bits! { i8 i16 i32 i64 }
+bits! { i8: i64, i16: i64, i32: i64, i64: i128 }
 
-struct Selector<T> {
+struct Selector<T: Bits> {
     k: usize,
     encoding: Encoding<T>,
-    maxima: Vec<T>,
-    /// Keys and positions, which order as the results do.
-    candidates: Vec<(Reverse<T>, u32)>,
+    maxima: Scratch<T>,
+    candidates: Scratch<T::Candidate>,
+    /// How many of the candidates are filled in.
+    count: usize,
 }
 
 impl<T: Bits> Selector<T> {
-    fn new(k: usize, element: ElementType) -> Self {
-        Self { k, encoding: T::encoding(element), maxima: Vec::new(), candidates: Vec::new() }
+    fn new(k: usize, length: usize, element: ElementType) -> Result<Self, OutOfMemory> {
+        let maxima = Scratch::new((k * GROUPS_PER_RESULT).next_multiple_of(2 * BLOCK).min(length))?;
+        let candidates = Scratch::new((k * CANDIDATES_PER_RESULT + BLOCK).min(length))?;
+        Ok(Self { k, encoding: T::encoding(element), maxima, candidates, count: 0 })
     }
 
     #[inline(always)]
     fn threshold(&mut self, row: &[T]) -> T {
         let encoding = self.encoding;
-        let groups = (self.k * GROUPS_PER_RESULT).next_multiple_of(2 * BLOCK).min(row.len());
-        self.maxima.clear();
-        self.maxima.extend(row[..groups].iter().map(|bits| bits.key(encoding)));
+        let (groups, maxima) = (self.maxima.len(), &mut self.maxima[..]);
+        maxima.iter_mut().zip(row).for_each(|(maximum, bits)| *maximum = bits.key(encoding));
         for round in row[groups..].chunks(groups) {
-            for (maximum, bits) in self.maxima.iter_mut().zip(round) {
+            for (maximum, bits) in maxima.iter_mut().zip(round) {
                 *maximum = bits.key(encoding).max(*maximum);
             }
         }
-        *self.maxima.select_nth_unstable(groups - self.k).1
+        *maxima.select_nth_unstable(groups - self.k).1
     }
 
     #[inline(always)]
     fn collect_candidates(&mut self, row: &[T]) {
         let (threshold, encoding) = (self.threshold(row), self.encoding);
         let mut ties_wanted = self.k;
-        self.candidates.clear();
+        let (candidates, mut count) = (&mut self.candidates[..], 0);
         for (number, block) in row.chunks(BLOCK).enumerate() {
             let mut reached = 0_u32;
             for (lane, bits) in block.iter().enumerate() {
@@ -153,18 +174,24 @@ impl<T: Bits> Selector<T> {
                 let key = block[lane].key(encoding);
                 if key > threshold || ties_wanted > 0 {
                     ties_wanted -= usize::from(key == threshold);
-                    self.candidates.push((Reverse(key), (number * BLOCK + lane) as u32));
+                    if count == candidates.len() {
+                        candidates.select_nth_unstable(self.k);
+                        count = self.k;
+                    }
+                    candidates[count] = T::candidate(key, number * BLOCK + lane);
+                    count += 1;
                 }
             }
         }
+        self.count = count;
     }
 
-    fn best(&mut self) -> &[(Reverse<T>, u32)] {
-        if self.candidates.len() > 2 * self.k {
-            self.candidates.select_nth_unstable(self.k);
-            self.candidates.truncate(self.k);
+    fn best(&mut self) -> &[T::Candidate] {
+        let mut candidates = &mut self.candidates[..self.count];
+        if candidates.len() > 2 * self.k {
+            candidates = candidates.select_nth_unstable(self.k).0;
         }
-        self.candidates.sort_unstable();
-        &self.candidates[..self.k]
+        candidates.sort_unstable();
+        &candidates[..self.k]
     }
 }

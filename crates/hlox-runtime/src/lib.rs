@@ -14,4 +14,4 @@ pub use machine::{Caches, caches, threads};
 pub use memory::{Memory, OutOfMemory};
 pub use pool::{parallel_each, parallel_for};
 pub use shared_bytes::SharedBytes;
-pub use transient::{with_list, with_scratch};
+pub use transient::{Transient, with_list};

@@ -17,7 +17,7 @@ use std::time::{Duration, Instant};
 use std::{hint, iter, ptr};
 
 use crate::float_mode::Control;
-use crate::{refetch_instructions, threads};
+use crate::{refetch_instructions, threads, with_list};
 
 /// How long a thread spins before it sleeps. It spans the gap between two calls from Python.
 const SPIN: Duration = Duration::from_micros(150);
@@ -64,12 +64,13 @@ pub fn parallel_each<T: Send, R: Send>(
     if items.size_hint().1 == Some(1) {
         return items.map(f).collect();
     }
-    let cells: Vec<_> = items.map(|item| Mutex::new((Some(item), None))).collect();
-    parallel_for(cells.len(), &|task, _| {
-        let mut cell = cells[task].lock().unwrap_or_else(PoisonError::into_inner);
-        cell.1 = cell.0.take().map(&f);
-    });
-    cells.into_iter().filter_map(|cell| cell.into_inner().ok()?.1).collect()
+    with_list(items.map(|item| Mutex::new((Some(item), None))), |cells| {
+        parallel_for(cells.len(), &|task, _| {
+            let mut cell = cells[task].lock().unwrap_or_else(PoisonError::into_inner);
+            cell.1 = cell.0.take().map(&f);
+        });
+        cells.iter_mut().filter_map(|cell| cell.get_mut().ok()?.1.take()).collect()
+    })
 }
 
 /// One loop. It lives on the caller's stack until no task is unfinished.

@@ -63,9 +63,9 @@ pub enum Error {
     /// A saved executable is damaged or too new, or a module cannot be saved.
     #[error("{place}: {source}")]
     Saved { place: String, source: hlox_store::Error },
-    /// Nothing settles the sizes of a symbolic parameter.
-    #[error("parameter {position} ({declared}) is symbolic, and needs an argument or its sizes")]
-    Symbolic { position: usize, declared: String },
+    /// An argument of a [`Template`](crate::Template) is missing, or fits no choice of its sizes.
+    #[error("parameter {position} takes {declared}, but was given {}", given.as_ref().map_or("nothing".into(), ToString::to_string))]
+    Symbolic { position: usize, declared: String, given: Option<Box<TensorType>> },
     /// A file cannot be read or written.
     #[error("{place}: {source}")]
     Io { place: String, source: io::Error },

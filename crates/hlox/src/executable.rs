@@ -127,7 +127,7 @@ impl Executable {
     }
 
     /// Runs the program into the caller's tensors or views. After a thread's first call it allocates
-    /// nothing, but for what a sort, FFT, factorisation or host function needs of its own.
+    /// nothing, but for what a matrix factorisation, solve or host function needs of its own.
     ///
     /// A donated parameter is copied to its result first. Give `None` for one to update that output
     /// in place instead, as for a cache or a training state.

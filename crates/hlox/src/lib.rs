@@ -18,6 +18,15 @@
 //! assert_eq!(results[0].elements::<f32>()?, [1.0, 4.0, 9.0]);
 //! # Ok::<(), hlox::Error>(())
 //! ```
+//!
+//! | To | Use |
+//! |---|---|
+//! | Run on slices or `ndarray`s with no copy | [`TensorView`] |
+//! | Run into your own buffers with no allocation | [`Executable::call`] |
+//! | Match weights in safetensors or NumPy files to parameters | [`Inputs`], [`TensorFile`] |
+//! | Save machine code, and load it | [`Executable::save`], [`Compiler::load`] |
+//! | Settle the symbolic shapes of a `jax.export` | [`Template`] |
+//! | Build a program op by op | [`Graph`] |
 
 #![deny(missing_docs)]
 

@@ -1,6 +1,6 @@
 //! Rearranges arguments before a run. Each shuffle is a small program of its own.
 
-use hlox_runtime::{with_list, with_scratch};
+use hlox_runtime::{Transient, with_list};
 
 use crate::optimized::shuffled_parameters;
 use crate::{Compiler, Error, Executable, InputShuffle};
@@ -30,17 +30,17 @@ impl Shuffler {
         if self.0.is_empty() {
             return run(inputs);
         }
-        with_scratch(self.scratch_bytes(), |mut rest| {
-            with_list(inputs.iter().copied(), |physical| {
-                for (position, program) in &self.0 {
-                    let slot = rest.split_off_mut(..slot_bytes(program)).expect("each copy has a slot");
-                    let copy = &mut slot[..result_bytes(program)];
-                    program.run_into(&[inputs[*position]], &mut [copy])?;
-                    physical[*position] = copy;
-                }
-                run(physical)
-            })
-        })?
+        let mut copies = Transient::new(self.scratch_bytes())?;
+        let mut rest = &mut copies[..];
+        with_list(inputs.iter().copied(), |physical| {
+            for (position, program) in &self.0 {
+                let slot = rest.split_off_mut(..slot_bytes(program)).expect("each copy has a slot");
+                let copy = &mut slot[..result_bytes(program)];
+                program.run_into(&[inputs[*position]], &mut [copy])?;
+                physical[*position] = copy;
+            }
+            run(physical)
+        })
     }
 }
 

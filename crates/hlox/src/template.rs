@@ -45,6 +45,20 @@ impl Template {
 
     /// The module for arguments of these types.
     pub fn for_types(&self, types: &[TensorType]) -> Result<Module, Error> {
+        for (position, declared) in self.parameters.iter().enumerate() {
+            let fits = |given: &&TensorType| {
+                (given.element, given.rank()) == (declared.element, declared.sizes.len())
+                    && declared
+                        .sizes
+                        .iter()
+                        .zip(&given.dims)
+                        .all(|(own, size)| own.is_none_or(|own| own == *size))
+            };
+            types
+                .get(position)
+                .filter(fits)
+                .ok_or_else(|| misfit(position, declared, types.get(position)))?;
+        }
         let arguments: Vec<_> = types.iter().cloned().map(Argument::Array).collect();
         Module::import(&self.source, &self.file_name, Sizes::Arguments(&arguments))
     }
@@ -74,8 +88,12 @@ impl Template {
                 })
             };
             let given = inputs.get(position).and_then(Input::tensor).map(|tensor| tensor.ty().clone());
-            given.or_else(fixed).ok_or_else(|| Error::Symbolic { position, declared: declared.to_string() })
+            given.or_else(fixed).ok_or_else(|| misfit(position, declared, None))
         };
         self.for_types(&self.parameters.iter().enumerate().map(ty).collect::<Result<Vec<_>, _>>()?)
     }
+}
+
+fn misfit(position: usize, declared: &hlox_import::Parameter, given: Option<&TensorType>) -> Error {
+    Error::Symbolic { position, declared: declared.to_string(), given: given.cloned().map(Box::new) }
 }

@@ -10,7 +10,7 @@ mod radix;
 mod rows;
 
 use hlox_ir::{Function, TensorType, canonical_key_count};
-use hlox_runtime::{OutOfMemory, parallel_each, threads};
+use hlox_runtime::{OutOfMemory, parallel_each, threads, with_list};
 
 use crate::Routine;
 use crate::buffers::{Interleaved, Scratch};
@@ -53,9 +53,16 @@ impl Sort {
 }
 
 impl Routine for Sort {
-    #[allow(unsafe_code)]
     fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
-        let outputs: Vec<_> = outputs.iter_mut().map(|output| Interleaved::new(output)).collect();
+        with_list(outputs.iter_mut().map(|output| Interleaved::new(output)), |outputs| {
+            self.sort(inputs, outputs)
+        })
+    }
+}
+
+impl Sort {
+    #[allow(unsafe_code)]
+    fn sort(&self, inputs: &[&[u8]], outputs: &[Interleaved<u8>]) -> Result<(), OutOfMemory> {
         if let ([word], [1], counting::SHORTEST..) = (&self.words[..], &self.widths[..], self.length) {
             return try_ranges(self.rows, self.length, |rows| {
                 for row in rows.map(|number| self.row(number)) {
@@ -80,7 +87,7 @@ impl Routine for Sort {
                 });
                 Keys { inputs, row }.sort(&self.words, &mut items, &mut spare, piece);
                 parallel_each(items.chunks(piece).enumerate(), |(number, items)| {
-                    for ((input, &output), &width) in inputs.iter().zip(&outputs).zip(&self.widths) {
+                    for ((input, &output), &width) in inputs.iter().zip(outputs).zip(&self.widths) {
                         // SAFETY: each piece of each row is written by one task.
                         unsafe { row.fetch(items, input, output, number * piece, width) };
                     }

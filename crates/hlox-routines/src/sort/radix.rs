@@ -2,10 +2,11 @@
 #![allow(unsafe_code)]
 
 use std::mem::swap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use hlox_runtime::parallel_each;
 
-use crate::buffers::Interleaved;
+use crate::buffers::{Interleaved, Scratch};
 
 /// Below this, clearing and summing the counts costs more than comparing.
 const SHORTEST: usize = 192;
@@ -42,7 +43,8 @@ pub fn sort(items: &mut [u64], spare: &mut [u64], piece: usize) {
 
 fn split_and_sort(items: &mut [u64], spare: &mut [u64], top: Digit, piece: usize) {
     distribute(items, spare, top, piece);
-    parallel_each(split_between_runs(spare, items, 1, |item| top.of(item) as u64), |(bucket, place)| {
+    let buckets = split_between_runs(spare, items, 1, |item| top.of(item) as u64);
+    parallel_each(buckets.take(top.buckets), |(bucket, place)| {
         sort(bucket, place, bucket.len());
         place.copy_from_slice(bucket);
     });
@@ -55,13 +57,12 @@ pub fn split_between_runs<'a>(
     mut spare: &'a mut [u64],
     least: usize,
     rank: impl Fn(u64) -> u64,
-) -> Vec<(&'a mut [u64], &'a mut [u64])> {
-    let mut parts = Vec::new();
-    while let Some(&last) = items[..least.min(items.len())].last() {
+) -> impl Iterator<Item = (&'a mut [u64], &'a mut [u64])> {
+    (0..items.len().div_ceil(least)).map_while(move |_| {
+        let &last = items[..least.min(items.len())].last()?;
         let end = items.partition_point(|&item| rank(item) <= rank(last));
-        parts.extend(items.split_off_mut(..end).zip(spare.split_off_mut(..end)));
-    }
-    parts
+        items.split_off_mut(..end).zip(spare.split_off_mut(..end))
+    })
 }
 
 /// Some bits of an item's distance from the least one.
@@ -82,31 +83,37 @@ impl Digit {
 /// The least word, and how many bits the distances from it have.
 fn span(items: &[u64], piece: usize) -> (u64, u32) {
     let widen = |(least, most): (u64, u64), (low, high)| (least.min(low), most.max(high));
-    let ranges = parallel_each(items.chunks(piece), |items| {
-        pulp::Arch::new().dispatch(
+    let (least, most) = (AtomicU64::new(u64::MAX), AtomicU64::new(0));
+    parallel_each(items.chunks(piece), |items| {
+        let (low, high) = pulp::Arch::new().dispatch(
             #[inline(always)]
             || items.iter().map(|&item| (item >> 32, item >> 32)).fold((u64::MAX, 0), widen),
-        )
+        );
+        least.fetch_min(low, Relaxed);
+        most.fetch_max(high, Relaxed);
     });
-    let (least, most) = ranges.into_iter().fold((u64::MAX, 0), widen);
+    let (least, most) = (least.into_inner(), most.into_inner());
     (least, (most - least).max(1).ilog2() + 1)
 }
 
 /// One stable pass of a counting sort.
 fn distribute(from: &[u64], to: &mut [u64], digit: Digit, piece: usize) {
-    let mut counts = parallel_each(from.chunks(piece), |items| {
-        let mut counts = vec![0_u32; digit.buckets];
+    let mut counts =
+        Scratch::<u32>::new(from.len().div_ceil(piece) * digit.buckets).expect("a few pages are free");
+    parallel_each(from.chunks(piece).zip(counts.chunks_mut(digit.buckets)), |(items, counts)| {
+        counts.fill(0);
         items.iter().for_each(|&item| counts[digit.of(item)] += 1);
-        counts
     });
-    let mut total = 0;
+    let (counts, mut total) = (&mut counts[..], 0);
     for bucket in 0..digit.buckets {
-        for counts in &mut counts {
-            total += std::mem::replace(&mut counts[bucket], total);
+        let mut slot = bucket;
+        while let Some(count) = counts.get_mut(slot) {
+            total += std::mem::replace(count, total);
+            slot += digit.buckets;
         }
     }
     let to = Interleaved::new(to);
-    parallel_each(from.chunks(piece).zip(counts), move |(items, mut cursors)| {
+    parallel_each(from.chunks(piece).zip(counts.chunks_mut(digit.buckets)), move |(items, cursors)| {
         for &item in items {
             let cursor = &mut cursors[digit.of(item)];
             // SAFETY: the counts give each bucket of each piece a range of its own.

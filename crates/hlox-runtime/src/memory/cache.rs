@@ -13,6 +13,7 @@ use super::block::Block;
 const MAX_IDLE_BYTES: usize = 1 << 30;
 /// Idle blocks of this total never count as waste.
 const FREE_ALLOWANCE: usize = 32 << 20;
+const NEWEST_BLOCKS: usize = 8;
 
 static IDLE: Mutex<Idle> = Mutex::new(Idle::new());
 static IN_USE: AtomicUsize = AtomicUsize::new(0);
@@ -56,9 +57,14 @@ fn idle() -> Option<MutexGuard<'static, Idle>> {
     (0..256).find_map(|_| IDLE.try_lock().inspect_err(|_| std::hint::spin_loop()).ok())
 }
 
+/// A block's capacity, and then when it came back: newest first, since that one is likeliest to be in a cache.
+type Key = (usize, Reverse<u64>);
+
 struct Idle {
-    /// By capacity, and then newest first, since that one is likeliest to be in a cache.
-    blocks: BTreeMap<(usize, Reverse<u64>), Block>,
+    /// The last few to come back, oldest first. A program that runs again and again moves only these,
+    /// and so never makes a tree allocate.
+    newest: Vec<(Key, Block)>,
+    older: BTreeMap<Key, Block>,
     capacities_by_age: BTreeMap<u64, usize>,
     clock: u64,
     bytes: usize,
@@ -66,30 +72,46 @@ struct Idle {
 
 impl Idle {
     const fn new() -> Self {
-        Self { blocks: BTreeMap::new(), capacities_by_age: BTreeMap::new(), clock: 0, bytes: 0 }
+        Self {
+            newest: Vec::new(),
+            older: BTreeMap::new(),
+            capacities_by_age: BTreeMap::new(),
+            clock: 0,
+            bytes: 0,
+        }
     }
 
     fn insert(&mut self, block: Block) {
         self.clock += 1;
         self.bytes += block.capacity();
-        self.capacities_by_age.insert(self.clock, block.capacity());
-        self.blocks.insert((block.capacity(), Reverse(self.clock)), block);
+        if self.newest.len() == NEWEST_BLOCKS {
+            let (key @ (capacity, Reverse(time)), block) = self.newest.remove(0);
+            self.capacities_by_age.insert(time, capacity);
+            self.older.insert(key, block);
+        }
+        self.newest.push(((block.capacity(), Reverse(self.clock)), block));
     }
 
     fn take(&mut self, bytes: usize) -> Option<Block> {
-        let (&(capacity, Reverse(time)), _) = self.blocks.range((bytes, Reverse(u64::MAX))..).next()?;
-        (capacity - bytes <= bytes / 2).then(|| self.remove(capacity, time))?
+        let older = self.older.range((bytes, Reverse(u64::MAX))..).next().map(|(&key, _)| key);
+        let key = self.newest.iter().map(|&(key, _)| key).filter(|key| key.0 >= bytes).chain(older).min()?;
+        (key.0 - bytes <= bytes / 2).then(|| self.remove(key))?
     }
 
     fn take_oldest_above(&mut self, bytes: usize) -> Option<Block> {
-        let (&time, &capacity) = self.capacities_by_age.first_key_value().filter(|_| self.bytes > bytes)?;
-        self.remove(capacity, time)
+        let older =
+            self.capacities_by_age.first_key_value().map(|(&time, &capacity)| (capacity, Reverse(time)));
+        let key = older.or(self.newest.first().map(|&(key, _)| key)).filter(|_| self.bytes > bytes)?;
+        self.remove(key)
     }
 
-    fn remove(&mut self, capacity: usize, time: u64) -> Option<Block> {
+    fn remove(&mut self, key @ (capacity, Reverse(time)): Key) -> Option<Block> {
         self.bytes -= capacity;
+        if let Some(position) = self.newest.iter().position(|(own, _)| *own == key) {
+            return Some(self.newest.remove(position).1);
+        }
         self.capacities_by_age.remove(&time);
-        self.blocks.remove(&(capacity, Reverse(time)))
+        self.older.remove(&key)
     }
 }
 
@@ -105,15 +127,16 @@ mod tests {
 
     #[test]
     fn gives_the_tightest_block_unless_it_is_far_too_large() {
-        let mut idle = idle_with(&[1400, 1100, 900, 5000]);
+        let mut idle = idle_with(&[1400, 1100, 1, 2, 3, 4, 5, 6, 900, 1200, 5000]);
         let taken: Vec<_> = std::iter::from_fn(|| Some(idle.take(1000)?.capacity())).collect();
-        assert_eq!(taken, [1100, 1400]);
+        assert_eq!(taken, [1100, 1200, 1400]);
     }
 
     #[test]
     fn releases_the_oldest_first() {
-        let mut idle = idle_with(&[300, 100, 200, 50]);
+        let mut idle = idle_with(&[300, 100, 200, 44, 1, 1, 1, 1, 1, 1]);
         let released: Vec<_> = std::iter::from_fn(|| Some(idle.take_oldest_above(250)?.capacity())).collect();
         assert_eq!(released, [300, 100]);
+        assert_eq!(idle.take_oldest_above(0).unwrap().capacity(), 200);
     }
 }

@@ -1,6 +1,6 @@
 //! NumPy's `.npz` format: a zip archive of `.npy` files.
 
-use std::io::{self, Write};
+use std::io::{self, Cursor, Write};
 
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipArchive, ZipWriter};
@@ -36,12 +36,12 @@ impl Archive {
 }
 
 pub fn write(output: &mut dyn Write, tensors: &[(&str, &TensorView)]) -> io::Result<()> {
-    let mut archive = ZipWriter::new_stream(output);
+    // In memory first: only a writer that can seek puts each size before its array, as some readers need.
+    let mut archive = ZipWriter::new(Cursor::new(Vec::new()));
     for (name, tensor) in tensors {
         let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
         archive.start_file(format!("{name}.npy"), options.large_file(tensor.bytes().len() >= 1 << 31))?;
         npy::write(&mut archive, tensor)?;
     }
-    archive.finish()?;
-    Ok(())
+    output.write_all(archive.finish()?.get_ref())
 }

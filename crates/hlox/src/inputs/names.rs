@@ -8,6 +8,10 @@ use std::collections::HashMap;
 use crate::{Error, Parameter, TensorFile};
 
 pub fn path(name: &str) -> Vec<&str> {
+    // HLO text without metadata has `params__h___0___bias__`.
+    if name.ends_with("__") && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
+        return name.split("__").map(|word| word.trim_matches('_')).filter(|word| !word.is_empty()).collect();
+    }
     name.split(['[', ']', '\'', '"', '.', '/']).filter(|word| !word.is_empty()).collect()
 }
 

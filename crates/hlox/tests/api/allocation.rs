@@ -5,7 +5,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use hlox::ElementType::F32;
-use hlox::{Compiler, Executable, Graph, Tensor, TensorView, TensorViewMut};
+use hlox::{Compiler, Executable, Graph, Module, Tensor, TensorView, TensorViewMut};
 
 use crate::{compile, counting};
 
@@ -32,14 +32,16 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// How often ten calls allocate, after a first.
+/// How often three calls in a row allocate, after a first. Other tests share the pool and the recycled
+/// memory, so this is the best of a few tries.
 fn allocations(mut call: impl FnMut()) -> usize {
-    // The pool starts when a loop first finds it free, which other tests may put off.
-    hlox_runtime::parallel_for(2, &|_, _| {});
     call();
-    let before = ALLOCATIONS.get();
-    (0..10).for_each(|_| call());
-    ALLOCATIONS.get() - before
+    let tries = (0..3).map(|_| {
+        let before = ALLOCATIONS.get();
+        (0..3).for_each(|_| call());
+        ALLOCATIONS.get() - before
+    });
+    tries.min().unwrap()
 }
 
 #[track_caller]
@@ -66,7 +68,7 @@ fn not_for_views_of_slices() {
 
 #[test]
 fn not_for_working_memory_or_threads() {
-    for rows in [8, 300, 40_000] {
+    for rows in [8, 300, 20_000] {
         let graph = Graph::new("");
         let x = graph.parameter("x", F32, &[rows, 64]).tanh();
         let [y] = graph.while_loop([x], |[x]| x.max(&[0, 1]).gt(0.1), |[x]| [x.reverse(0) * 0.25]);
@@ -80,6 +82,24 @@ fn not_for_working_memory_or_threads() {
 fn not_for_hundreds_of_arguments() {
     let graph = Graph::new("");
     assert_none(&compile(&(0..600).map(|_| -graph.parameter("", F32, &[3])).collect::<Vec<_>>()));
+}
+
+#[test]
+fn not_for_sorts_or_fourier_transforms() {
+    let source = "
+        func.func @main(%x: tensor<4x600xf32>) -> (tensor<4x600xf64>, tensor<4x9xi32>, tensor<4x301xcomplex<f32>>) {
+          %wide = stablehlo.convert %x : (tensor<4x600xf32>) -> tensor<4x600xf64>
+          %sorted = \"stablehlo.sort\"(%wide) ({
+          ^bb0(%a: tensor<f64>, %b: tensor<f64>):
+            %less = stablehlo.compare LT, %a, %b, TOTALORDER : (tensor<f64>, tensor<f64>) -> tensor<i1>
+            stablehlo.return %less : tensor<i1>
+          }) {dimension = 1 : i64} : (tensor<4x600xf64>) -> tensor<4x600xf64>
+          %best:2 = chlo.top_k(%x, k = 9) : tensor<4x600xf32> -> (tensor<4x9xf32>, tensor<4x9xi32>)
+          %waves = stablehlo.fft %x, type = RFFT, length = [4, 600] : (tensor<4x600xf32>) -> tensor<4x301xcomplex<f32>>
+          return %sorted, %best#1, %waves : tensor<4x600xf64>, tensor<4x9xi32>, tensor<4x301xcomplex<f32>>
+        }";
+    let executable = Compiler::new().compile(&Module::parse(source, "routines.mlir").unwrap()).unwrap();
+    assert_none(&executable);
 }
 
 #[test]

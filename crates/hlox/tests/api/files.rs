@@ -42,6 +42,7 @@ fn names_match_as_libraries_spell_them() {
     ] {
         assert_eq!(numbers(inputs(&parameters).read(&file(&names)).unwrap()), [0, 1, 2], "{names:?}");
     }
+    assert_eq!(numbers(inputs(&["params__h___0___ln_1__"]).read(&file(&["h.0.ln_1"])).unwrap()), [0]);
     let flax =
         ["variables['params']['Dense_0']['kernel']", "state['linear']['bias'].value", "args[0]['w']", "y"];
     let names = ["unused", "w", "linear.bias", "Dense_0/kernel"];
