@@ -213,13 +213,16 @@ impl Placer {
     }
 }
 
-/// JAX lowers a library function once, so the place inside it may be another call's.
-fn called_from(mut error: Error, call: &Location) -> Error {
-    if error.location.position().is_some()
-        && call.position().is_some()
-        && error.location.position() != call.position()
-    {
-        error.message += &format!("\n  called from {call}");
+/// An op in JAX's own library has no Python frame, and so the user's call is blamed for it. A function is
+/// lowered once for all its calls, so otherwise both places matter.
+fn called_from(error: Error, call: &Location) -> Error {
+    match (error.location.position(), call.position()) {
+        (Some((file, ..)), Some((caller, ..))) if file != caller && !file.ends_with(".py") => {
+            Error::new(error.message.lines().next().unwrap_or_default()).at(call)
+        }
+        (Some(inner), Some(outer)) if inner != outer => {
+            Error { message: format!("{}\n  called from {call}", error.message), ..error }
+        }
+        _ => error,
     }
-    error
 }

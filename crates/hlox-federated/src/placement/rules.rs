@@ -1,6 +1,8 @@
 //! Which ops keep the rows along an axis apart, and what each does to one row.
 
-use hlox_ir::{BinaryOp, Dims, DotDims, Function, Node, Op, Padding, TensorType};
+use hlox_ir::{
+    BinaryOp, Dims, DotDims, Function, Gather, Node, Op, Padding, Region, Scatter, TensorType, WindowAxis,
+};
 
 /// What the op on one row takes of an operand.
 #[derive(Clone, Copy)]
@@ -85,6 +87,18 @@ pub(super) fn lifted(op: &Op, types: &[TensorType], position: usize, axis: usize
             types.len(),
             axis,
         ),
+        Op::ReduceWindow { window, combiner } if window[axis] == WindowAxis::dense(1) => (
+            Op::ReduceWindow { window: without(window, axis), combiner: combiner.clone() },
+            types.len() / 2,
+            axis,
+        ),
+        Op::Gather(dims) => {
+            let (dims, gone, axis) = gather(dims, types, position, axis)?;
+            return Some(Lifted { op: Op::Gather(dims.into()), uses: uses(&gone), axis: Some(axis) });
+        }
+        Op::Scatter { dims, combiner } if types.len() == 3 => {
+            return scatter(dims, combiner, types, position, axis);
+        }
         Op::TopK { .. } if axis + 1 < types[0].rank() => (op.clone(), 1, axis),
         Op::Dot { dims, .. } => {
             let free = [dims.lhs_free(types[0].rank()), dims.rhs_free(types[1].rank())];
@@ -127,16 +141,85 @@ fn find(axes: &[usize], axis: usize) -> Option<usize> {
     axes.iter().position(|&own| own == axis)
 }
 
+fn narrow(axes: &Dims, gone: Option<usize>) -> Dims {
+    gone.map_or(axes.clone(), |gone| renumbered(axes, gone))
+}
+
+fn uses(gone: &[Option<usize>]) -> Vec<Use> {
+    gone.iter().map(|gone| gone.map_or(Use::Whole, Use::Along)).collect()
+}
+
+/// The gather of one row, the axis that is gone from the array and from the indices, and the result's.
+fn gather(
+    dims: &Gather,
+    types: &[TensorType],
+    position: usize,
+    axis: usize,
+) -> Option<(Gather, [Option<usize>; 2], usize)> {
+    let paired = [&dims.operand_batching_dims, &dims.start_indices_batching_dims];
+    let gone @ [from_array, from_indices] = match find(paired[position], axis) {
+        Some(pair) => paired.map(|axes| Some(axes[pair])),
+        None => [0, 1].map(|side| (side == position).then_some(axis)),
+    };
+    let index_axes = dims.index_axes(types[1].rank());
+    let result_axis = match from_indices {
+        Some(own) => dims.batch_axes(index_axes.len() + dims.offset_dims.len())[find(&index_axes, own)?],
+        None if dims.slice_sizes[axis] == types[0].dims[axis] && !dims.start_index_map.contains(&axis) => {
+            dims.offset_dims[find(&dims.window_axes(), axis)?]
+        }
+        None => return None,
+    };
+    let row = Gather {
+        offset_dims: renumbered(&dims.offset_dims, result_axis),
+        collapsed_slice_dims: narrow(&dims.collapsed_slice_dims, from_array),
+        operand_batching_dims: narrow(&dims.operand_batching_dims, from_array),
+        start_indices_batching_dims: narrow(&dims.start_indices_batching_dims, from_indices),
+        start_index_map: narrow(&dims.start_index_map, from_array),
+        index_vector_dim: narrow(&Dims::from_elem(dims.index_vector_dim, 1), from_indices)[0],
+        slice_sizes: from_array.map_or(dims.slice_sizes.clone(), |gone| without(&dims.slice_sizes, gone)),
+        indices_are_sorted: false,
+    };
+    Some((row, gone, result_axis))
+}
+
+/// A scatter keeps rows apart if the gather that reads what it writes has them in the array too.
+fn scatter(
+    dims: &Scatter,
+    combiner: &Region,
+    types: &[TensorType],
+    position: usize,
+    axis: usize,
+) -> Option<Lifted> {
+    let reader = dims.as_gather(types[0].rank(), &types[2].dims);
+    let candidates = (0..types[0].rank()).filter_map(|own| gather(&reader, types, 0, own));
+    let (row, gone) = candidates
+        .map(|(row, [array, indices], updates)| (row, [array, indices, Some(updates)]))
+        .find(|(_, gone)| gone[position] == Some(axis))?;
+    let dims = Box::new(Scatter {
+        update_window_dims: row.offset_dims,
+        inserted_window_dims: row.collapsed_slice_dims,
+        input_batching_dims: row.operand_batching_dims,
+        scatter_indices_batching_dims: row.start_indices_batching_dims,
+        scatter_dims_to_operand_dims: row.start_index_map,
+        index_vector_dim: row.index_vector_dim,
+        indices_are_sorted: false,
+        unique_indices: dims.unique_indices,
+    });
+    Some(Lifted { op: Op::Scatter { dims, combiner: combiner.clone() }, uses: uses(&gone), axis: gone[0] })
+}
+
 /// The dot without the axis that is `gone` from each operand.
 fn dot(op: &Op, gone: [Option<usize>; 2], axis: Option<usize>) -> Option<Lifted> {
     let Op::Dot { dims, element, precision } = op else { return None };
-    let narrow = |axes: &Dims, side: usize| gone[side].map_or(axes.clone(), |gone| renumbered(axes, gone));
     let dims = Box::new(DotDims {
-        lhs_batch: narrow(&dims.lhs_batch, 0),
-        rhs_batch: narrow(&dims.rhs_batch, 1),
-        lhs_contracting: narrow(&dims.lhs_contracting, 0),
-        rhs_contracting: narrow(&dims.rhs_contracting, 1),
+        lhs_batch: narrow(&dims.lhs_batch, gone[0]),
+        rhs_batch: narrow(&dims.rhs_batch, gone[1]),
+        lhs_contracting: narrow(&dims.lhs_contracting, gone[0]),
+        rhs_contracting: narrow(&dims.rhs_contracting, gone[1]),
     });
-    let uses = gone.map(|gone| gone.map_or(Use::Whole, Use::Along)).to_vec();
-    Some(Lifted { op: Op::Dot { dims, element: *element, precision: precision.clone() }, uses, axis })
+    Some(Lifted {
+        op: Op::Dot { dims, element: *element, precision: precision.clone() },
+        uses: uses(&gone),
+        axis,
+    })
 }

@@ -60,6 +60,18 @@ fn clients_mix_only_in_aggregations() {
 }
 
 #[test]
+fn an_op_without_a_source_line_is_blamed_on_its_call() {
+    let text = "func.func @main(%x: tensor<5x2xi32>) -> tensor<5x2xi32> {
+        %reversed = stablehlo.reverse %x, dims = [0] : tensor<5x2xi32>
+        return %reversed : tensor<5x2xi32>
+    }";
+    let library = hlox_import::import(text.as_bytes(), "module").unwrap().main;
+    assert_refused(&["reverse can mix"], |f, _, x| {
+        f.add(Op::Call(library), &[x])[0] // here
+    });
+}
+
+#[test]
 fn intrinsics_do_not_nest_and_maps_do_not_close_over_clients() {
     assert_refused(&["fed.sum at", "inside this fed.map", "as an argument"], |f, _, x| {
         let function = on_vectors(1, |f, x| vec![f.sum(x[0])]);

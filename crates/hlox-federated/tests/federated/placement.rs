@@ -94,7 +94,7 @@ fn a_lifted_op_gives_each_client_its_row() {
             }
             let function = Writer::function(0, types, |f, x| f.add(node.op.clone(), x).to_vec());
             lifted.extend(
-                (0..node.operands.len().min(2))
+                (0..node.operands.len().min(3))
                     .filter(|&position| check_rows(&function, position))
                     .map(|_| node.op.name()),
             );
@@ -115,6 +115,9 @@ fn a_lifted_op_gives_each_client_its_row() {
         "sort",
         "top_k",
         "dot_general",
+        "reduce_window",
+        "gather",
+        "scatter",
     ];
     assert!(expected.iter().all(|name| lifted.contains(name)), "{lifted:?}");
 }

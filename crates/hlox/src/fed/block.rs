@@ -88,7 +88,7 @@ impl<'a> Job<'a> {
             hlox_runtime::with_list(inputs, |inputs| {
                 hlox_runtime::with_list(outputs, |outputs| step.run_into(inputs, outputs))
             })
-            .map_err(|error| Error::client(clients.name(positions[turn]), error))?;
+            .map_err(|error| Error::client(clients.name(indices[turn]), error))?;
             folded.clients.push(Some(results));
             Ok(())
         })?;

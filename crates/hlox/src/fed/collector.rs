@@ -47,8 +47,8 @@ impl<'r> Observer<'r> {
     /// `pass` counts from 1, and goes on counting in a loop.
     pub fn begin(&mut self, stage: usize, pass: usize, clients: usize) {
         if let Some(bar) = &self.bar {
-            bar.set_length(clients as u64);
             bar.set_message(format!("pass {pass}, stage {stage}"));
+            bar.set_length(clients as u64);
             bar.reset();
         }
     }

@@ -1,8 +1,9 @@
 //! Runs a stage's blocks, here or elsewhere, and hands them to the collector in order.
 
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use super::block::{Folded, Job};
 use super::collector::{Collector, POLL_INTERVAL};
@@ -10,6 +11,14 @@ use super::{Clients, Error, Result};
 
 /// How many blocks for each worker may be running or waiting for their merge.
 const BLOCKS_PER_WORKER: usize = 2;
+
+/// A stage that takes fewer nanoseconds than this is over before other threads could help.
+const WORTH_SHARING: u64 = 100_000;
+
+/// The nanoseconds that one client of a stage took last, or 0 before the first. It decides only who runs
+/// the blocks, and so cannot change a result.
+#[derive(Default)]
+pub(super) struct Pace(AtomicU64);
 
 /// Somewhere to run blocks of clients. A block has no state, so it can be run again if its worker dies.
 pub trait Remote {
@@ -70,6 +79,10 @@ pub(super) fn run_locally(
         changed: Condvar::new(),
         has_stopped: AtomicBool::new(false),
     };
+    let pace = job.plan.paces[job.number].0.load(Relaxed);
+    if pace > 0 && pace.saturating_mul(blocks.iter().map(|block| block.len() as u64).sum()) < WORTH_SHARING {
+        return team.work_alone(collector);
+    }
     let leader = Mutex::new((collector, Ok(())));
     let lead = || {
         let (collector, outcome) = &mut *locked(&leader);
@@ -113,6 +126,13 @@ struct Queue {
 }
 
 impl Team<'_> {
+    fn work_alone(&self, collector: &mut Collector) -> Result<()> {
+        self.blocks.iter().enumerate().try_for_each(|(number, block)| {
+            let folded = self.fold(number, &mut || collector.observer.poll())?;
+            collector.take(block, folded)
+        })
+    }
+
     fn lead(&self, collector: &mut Collector) -> Result<()> {
         loop {
             let mut queue = locked(&self.queue);
@@ -160,8 +180,11 @@ impl Team<'_> {
     }
 
     fn fold(&self, number: usize, proceed: &mut dyn FnMut() -> Result<()>) -> Result<Folded> {
-        let block = self.blocks[number];
-        crate::Error::catch_panic(|| self.job.fold(self.clients, block, block, proceed))
+        let (block, start) = (self.blocks[number], Instant::now());
+        let folded = crate::Error::catch_panic(|| self.job.fold(self.clients, block, block, proceed));
+        let pace = (start.elapsed().as_nanos() as u64).div_ceil(block.len() as u64);
+        self.job.plan.paces[self.job.number].0.store(pace, Relaxed);
+        folded
     }
 
     fn finish(&self, number: usize, folded: Result<Folded>) {

@@ -34,6 +34,8 @@ pub struct Plan {
     server: Signature,
     client: Signature,
     pub(super) library: Library,
+    /// For each stage.
+    pub(super) paces: Vec<engine::Pace>,
 }
 
 impl Plan {
@@ -86,6 +88,7 @@ impl Plan {
             server: signature(form, Placement::Server),
             client: signature(form, Placement::Clients),
             library: Library::new(compiler, form),
+            paces: form.stages.iter().map(|_| engine::Pace::default()).collect(),
             contents,
             bytes,
         })
