@@ -79,10 +79,7 @@ pub(super) fn run_locally(
         changed: Condvar::new(),
         has_stopped: AtomicBool::new(false),
     };
-    let pace = job.plan.paces[job.number].0.load(Relaxed);
-    if pace > 0 && pace.saturating_mul(blocks.iter().map(|block| block.len() as u64).sum()) < WORTH_SHARING {
-        return team.work_alone(collector);
-    }
+    let left = team.work_alone(collector)?;
     let leader = Mutex::new((collector, Ok(())));
     let lead = || {
         let (collector, outcome) = &mut *locked(&leader);
@@ -92,12 +89,12 @@ pub(super) fn run_locally(
         }
     };
     // Two tasks take the pool, so that each client's kernels stay on one core. A lone block has all cores.
-    hlox_runtime::parallel_for(workers.max(2).min(blocks.len()), &|_, thread| match thread {
+    hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
         0 => lead(),
         _ if thread < workers => team.help(),
         _ => {}
     });
-    // Other threads may have taken every task.
+    // There may have been no task, or other threads may have taken them all.
     lead();
     leader.into_inner().unwrap_or_else(PoisonError::into_inner).1
 }
@@ -126,11 +123,21 @@ struct Queue {
 }
 
 impl Team<'_> {
-    fn work_alone(&self, collector: &mut Collector) -> Result<()> {
-        self.blocks.iter().enumerate().try_for_each(|(number, block)| {
-            let folded = self.fold(number, &mut || collector.observer.poll())?;
-            collector.take(block, folded)
-        })
+    /// Runs blocks for as long as the rest are not worth sharing, and tells how many are left.
+    fn work_alone(&self, collector: &mut Collector) -> Result<usize> {
+        let (mut done, mut clients) = (0, self.blocks.iter().map(|block| block.len() as u64).sum::<u64>());
+        while (1..WORTH_SHARING).contains(&self.pace().load(Relaxed).saturating_mul(clients)) {
+            let folded = self.fold(done, &mut || collector.observer.poll())?;
+            collector.take(self.blocks[done], folded)?;
+            clients -= self.blocks[done].len() as u64;
+            done += 1;
+        }
+        *locked(&self.queue) = Queue { claimed: done, collected: done, ..Queue::default() };
+        Ok(self.blocks.len() - done)
+    }
+
+    fn pace(&self) -> &AtomicU64 {
+        &self.job.plan.paces[self.job.number].0
     }
 
     fn lead(&self, collector: &mut Collector) -> Result<()> {
@@ -183,7 +190,7 @@ impl Team<'_> {
         let (block, start) = (self.blocks[number], Instant::now());
         let folded = crate::Error::catch_panic(|| self.job.fold(self.clients, block, block, proceed));
         let pace = (start.elapsed().as_nanos() as u64).div_ceil(block.len() as u64);
-        self.job.plan.paces[self.job.number].0.store(pace, Relaxed);
+        self.pace().store(pace, Relaxed);
         folded
     }
 
