@@ -14,7 +14,8 @@ pub const MAX_INLINED_OPS: usize = 1 << 21;
 pub(crate) fn check_size(ops: usize) -> Result<()> {
     ensure!(
         ops <= MAX_INLINED_OPS,
-        "the program has more than the limit of {MAX_INLINED_OPS} ops once its calls are inlined. Repeat rounds with lax.scan"
+        "the program has more than the limit of {MAX_INLINED_OPS} ops once its calls are inlined. Repeat \
+         rounds with lax.scan"
     );
     Ok(())
 }

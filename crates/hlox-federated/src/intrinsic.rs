@@ -210,7 +210,8 @@ impl Composite<'_> {
         for (name, function) in [("accumulate", &accumulate), ("merge", &merge)] {
             ensure!(
                 function.result_types().eq(zero()),
-                "fed.aggregate's {name} returns {}, but its zero is {}. Convert the result to the zero's type, or use fed.sum",
+                "fed.aggregate's {name} returns {}, but its zero is {}. Convert the result to the zero's \
+                 type, or use fed.sum",
                 type_list(function.result_types()),
                 type_list(zero())
             );

@@ -74,7 +74,8 @@ impl<'f> Sides<'f> {
             let fail = |message: String| Err(Error::new(message).at(&node.location));
             if census.is_within(node) {
                 return fail(format!(
-                    "cannot split at an intrinsic inside this {}. Use MapReduce form, which runs loops and branches of stages",
+                    "cannot split at an intrinsic inside this {}. Use MapReduce form, which runs loops and \
+                     branches of stages",
                     name(node)
                 ));
             }
@@ -82,7 +83,8 @@ impl<'f> Sides<'f> {
             if is_cut(node, kinds) {
                 if let Some(earlier) = cause.replace(node) {
                     return fail(format!(
-                        "cannot split at both this {} and the {} at {}, on which it depends. Split at fewer kinds, or use MapReduce form, which has a stage for each",
+                        "cannot split at both this {} and the {} at {}, on which it depends. Split at fewer \
+                         kinds, or use MapReduce form, which has a stage for each",
                         name(node),
                         name(earlier),
                         earlier.location

@@ -10,13 +10,13 @@ use crate::Kind;
 use crate::decompose::types_of;
 use crate::error::Result;
 
-const CLIENT_CONDITION: &str = "the condition of this federated loop or branch is a client value, but must be on the server. \
-    Aggregate it, or move the loop or branch into fed.map or into Python";
-const CLIENT_STATE: &str = "this federated loop changes a client value, but clients keep nothing between rounds. \
-    Move the loop into fed.map or into Python; under jax.grad, compute the client values that the body reads, \
-    broadcasts too, inside it";
-const CLIENT_RESULT: &str = "this federated branch gives a client value, but its results must be on the server. \
-    Aggregate inside the branch, or move the branch into fed.map or into Python";
+const CLIENT_CONDITION: &str = "the condition of this federated loop or branch is a client value, but must \
+    be on the server. Aggregate it, or move the loop or branch into fed.map or into Python";
+const CLIENT_STATE: &str = "this federated loop changes a client value, but clients keep nothing between \
+    rounds. Move the loop into fed.map or into Python; under jax.grad, compute the client values that the \
+    body reads, broadcasts too, inside it";
+const CLIENT_RESULT: &str = "this federated branch gives a client value, but its results must be on the \
+    server. Aggregate inside the branch, or move the branch into fed.map or into Python";
 
 impl Placer {
     pub(super) fn while_loop(

@@ -70,7 +70,8 @@ impl Placer {
         self.check_clients(clients, "fed.broadcast")?;
         let values = on_server(
             operands,
-            "fed.broadcast expects a value on the server, but this one is on the clients. Use it as it is, or fed.sum it first",
+            "fed.broadcast expects a value on the server, but this one is on the clients. Use it as it is, \
+             or fed.sum it first",
         )?;
         for &value in &values {
             self.graph.broadcasts.entry(value).or_insert_with(|| node.location.clone());
@@ -87,7 +88,8 @@ impl Placer {
         self.check_clients(clients, "fed.map")?;
         let shared = on_server(
             shared,
-            "the function of fed.map closes over a client value, and so would see every client. Pass it as an argument of fed.map",
+            "the function of fed.map closes over a client value, and so would see every client. Pass it as \
+             an argument of fed.map",
         )?;
         let arguments = [shared, self.on_clients(Kind::Map, own)?].concat();
         // Apart, the ops can run in just the stages that need them. An effect belongs with the rest.
@@ -121,7 +123,8 @@ impl Placer {
         let (fixed, own) = operands.split_at(fold.shared + fold.state);
         let fixed = on_server(
             fixed,
-            "the zero of fed.aggregate, and what its functions close over, must be server values, but one is a client value. Pass it among the values to aggregate",
+            "the zero of fed.aggregate, and what its functions close over, must be server values, but one \
+             is a client value. Pass it among the values to aggregate",
         )?;
         let operands = [&fixed[..], &self.on_clients(Kind::Aggregate, own)?].concat();
         let twice = [&fixed[..], &fixed[fold.shared..]].concat();
@@ -157,6 +160,7 @@ fn nesting(outer: Kind, node: &Node) -> Error {
     let inner =
         inner.map_or("an intrinsic".to_owned(), |inner| format!("fed.{} at {}", inner.kind, inner.location));
     Error::new(format!(
-        "{inner} is inside this fed.{outer}, but intrinsics do not nest. Call it outside, and pass its result as an argument"
+        "{inner} is inside this fed.{outer}, but intrinsics do not nest. Call it outside, and pass its \
+         result as an argument"
     ))
 }

@@ -38,7 +38,8 @@ impl Placer {
             stacked.and_then(rule).filter(|lifted| lifted.uses.iter().zip(operands).all(agrees))
         else {
             bail!(
-                "{name} can mix the values of different clients outside an intrinsic. Combine clients with fed.sum or fed.aggregate, and work on each one inside fed.map"
+                "{name} can mix the values of different clients outside an intrinsic. Combine clients with \
+                 fed.sum or fed.aggregate, and work on each one inside fed.map"
             );
         };
         let mut parts = Values::new();
@@ -64,14 +65,16 @@ impl Placer {
         let array = match operand {
             Bound::Client(part, own) if own == axis => return Ok(part),
             Bound::Client(_, own) => bail!(
-                "{what} expects the clients on axis {axis}, but a transpose has moved them to axis {own}. Leave that axis in place"
+                "{what} expects the clients on axis {axis}, but a transpose has moved them to axis {own}. \
+                 Leave that axis in place"
             ),
             Bound::Server(array) => array,
         };
         let ty = self.graph.ty(array).clone();
         let Some(&size) = ty.dims.get(axis) else {
             bail!(
-                "{what} expects a client value, but is given the server value {ty}. Use fed.broadcast to give it to every client"
+                "{what} expects a client value, but is given the server value {ty}. Use fed.broadcast to \
+                 give it to every client"
             );
         };
         self.check_clients(size, what)?;

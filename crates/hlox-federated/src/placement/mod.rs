@@ -10,7 +10,7 @@ mod intrinsics;
 mod lift;
 mod rules;
 
-use hlox_ir::{Function, Location, Node, Op, Value};
+use hlox_ir::{Function, Location, Node, Op, TensorType, Value};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
@@ -59,30 +59,8 @@ impl Placed {
 /// An op outside a map that keeps the clients apart runs on each client. A server array that is used as a
 /// client value is a broadcast if it repeats along the client axis, and is otherwise handed out by row.
 pub fn place(function: &Function, parameters: &[Placement]) -> Result<Placed> {
-    let types = function.parameter_types();
-    ensure!(
-        types.len() == parameters.len(),
-        "the program has {} parameters, but {} are declared",
-        types.len(),
-        parameters.len()
-    );
     check_size(count(function, &[]))?;
-    let mut views = types.to_vec();
-    let mut clients = None;
-    for (position, view) in
-        views.iter_mut().enumerate().filter(|(position, _)| parameters[*position] == Placement::Clients)
-    {
-        ensure!(
-            view.rank() > 0,
-            "parameter {position} is placed at the clients, but is a scalar. Stack the clients along axis 0"
-        );
-        let (size, expected) = (view.dims[0], *clients.get_or_insert(view.dims[0]));
-        ensure!(
-            size == expected,
-            "parameter {position} has {size} clients on axis 0, but an earlier one has {expected}. Give every client argument the same clients"
-        );
-        view.dims.remove(0);
-    }
+    let (views, clients) = without_client_axes(function.parameter_types(), parameters)?;
     let mut placer = Placer {
         graph: Graph::new(views)?,
         census: Census::new(&[]),
@@ -103,7 +81,8 @@ pub fn place(function: &Function, parameters: &[Placement]) -> Result<Placed> {
         Bound::Client(value, 0) => Ok((Placement::Clients, value)),
         Bound::Client(_, axis) => {
             let error = Error::new(format!(
-                "a result has its clients on axis {axis}. Move them to axis 0, or use fed.sum or fed.aggregate"
+                "a result has its clients on axis {axis}. Move them to axis 0, or use fed.sum or \
+                 fed.aggregate"
             ));
             Err(function.producer(result).into_iter().fold(error, |error, node| error.at(&node.location)))
         }
@@ -112,6 +91,37 @@ pub fn place(function: &Function, parameters: &[Placement]) -> Result<Placed> {
     let main = placer.graph.scope(start, at(Placement::Server, &results));
     let placements = values.iter().map(|bound| bound.placement()).collect();
     Ok(Placed { graph: placer.graph, main, parameters, results, clients: placer.clients, placements })
+}
+
+/// The types of the parameters as one client sees them, and the number of clients that they have.
+fn without_client_axes(
+    types: &[TensorType],
+    parameters: &[Placement],
+) -> Result<(Vec<TensorType>, Option<usize>)> {
+    ensure!(
+        types.len() == parameters.len(),
+        "the program has {} parameters, but {} are declared",
+        types.len(),
+        parameters.len()
+    );
+    let mut views = types.to_vec();
+    let mut clients = None;
+    for (position, view) in
+        views.iter_mut().enumerate().filter(|(position, _)| parameters[*position] == Placement::Clients)
+    {
+        ensure!(
+            view.rank() > 0,
+            "parameter {position} is placed at the clients, but is a scalar. Stack the clients along axis 0"
+        );
+        let (size, expected) = (view.dims[0], *clients.get_or_insert(view.dims[0]));
+        ensure!(
+            size == expected,
+            "parameter {position} has {size} clients on axis 0, but an earlier one has {expected}. Give \
+             every client argument the same clients"
+        );
+        view.dims.remove(0);
+    }
+    Ok((views, clients))
 }
 
 /// Those of `values` that have this placement.
@@ -164,6 +174,7 @@ impl Placer {
             let results = self.node(function, node, &select(&bounds, &node.operands));
             bounds.extend(results.map_err(|error| error.at(&node.location))?);
         }
+        self.is_transposed = is_within_transposed;
         Ok(bounds)
     }
 
@@ -207,7 +218,8 @@ impl Placer {
         let expected = *self.clients.get_or_insert(size);
         ensure!(
             size == expected,
-            "{what} expects {expected} clients on the client axis, but that has size {size}. Give every client value the same clients"
+            "{what} expects {expected} clients on the client axis, but that has size {size}. Give every \
+             client value the same clients"
         );
         Ok(())
     }

@@ -24,7 +24,8 @@ pub(super) fn repeated_effect(mut node: &Node, earlier: Option<usize>, stage: us
         None => format!("it would run each time that a loop or branch runs stage {stage}"),
     };
     let message = format!(
-        "{name} has an effect, and {stages}, since clients keep nothing between stages. Remove the effect, or move it to a fed.map whose results only one stage uses"
+        "{name} has an effect, and {stages}, since clients keep nothing between stages. Remove the effect, \
+         or move it to a fed.map whose results only one stage uses"
     );
     Error::new(message).at(&node.location).at(&outermost.location)
 }
@@ -64,7 +65,8 @@ pub(super) fn too_many_stages(
     }
     chain.push(last);
     let message = format!(
-        "the program needs more stages than max_stages={max_stages} allows: {}. Raise max_stages, or make the aggregations independent",
+        "the program needs more stages than max_stages={max_stages} allows: {}. Raise max_stages, or make \
+         the aggregations independent",
         chain.join(" -> ")
     );
     Error::new(message).at(&location)

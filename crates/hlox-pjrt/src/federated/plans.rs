@@ -113,7 +113,10 @@ extern "C" fn hlox_fed_to_bytes(plan: &Plan, out: &mut Bytes) -> Status {
 /// Answers with JSON.
 #[unsafe(no_mangle)]
 extern "C" fn hlox_fed_describe(plan: &Plan, out: &mut Bytes) -> Status {
-    let port = |Port { name, placement, ty }: &Port| json!({"name": name, "client": *placement == Placement::Clients, "element": ty.element.name(), "shape": ty.dims[..]});
+    let port = |Port { name, placement, ty }: &Port| {
+        let client = *placement == Placement::Clients;
+        json!({"name": name, "client": client, "element": ty.element.name(), "shape": ty.dims[..]})
+    };
     answer(out, || {
         let form = plan.form();
         let description = json!({
