@@ -12,8 +12,8 @@ BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
 BUNDLE := build/gpu-bundle
 
-.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment conformance lint \
-	install-release install-dev corpus clean
+.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment stress conformance \
+	lint install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -57,6 +57,9 @@ bench: install-release
 bench-deployment: install-release
 	cargo build --release --locked --workspace --bins --example time_calls
 	$(BIN)/python -m benchmarks.deployment $(BENCH_ARGS)
+
+stress: install-release
+	$(BIN)/python -m pytest -m stress
 
 conformance: install-release
 	$(BIN)/python -m pytest -m conformance --capture=no

@@ -11,6 +11,7 @@ _Addresses = ctypes.POINTER(ctypes.c_void_p)
 
 Dispatch = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint64, _Addresses, _Addresses, ctypes.c_void_p)
 ReadSource = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
+Question = ctypes.CFUNCTYPE(ctypes.c_bool)
 TakeText = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 _SIGNATURES = {
@@ -18,6 +19,7 @@ _SIGNATURES = {
         ctypes.c_bool,
         [ctypes.c_size_t, _Addresses, ctypes.POINTER(ctypes.c_size_t), ReadSource, TakeText],
     ),
+    "hlox_interrupts": (None, [ctypes.c_size_t, Question, ctypes.c_void_p]),
     "hlox_main": (ctypes.c_uint8, [ctypes.c_size_t, ctypes.POINTER(ctypes.c_char_p)]),
     "hlox_callback_dispatcher": (None, [Dispatch]),
     "hlox_callback_in_use": (ctypes.c_bool, [ctypes.c_uint64]),

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import jax
 
-from hlox import _callbacks, _dlpack, _jax_private, _library, _linalg
+from hlox import _callbacks, _dlpack, _interrupts, _jax_private, _library, _linalg
 
 PLATFORM = "hlox"
 CUDA_PLATFORM = "hlox_cuda"
@@ -20,6 +20,7 @@ def initialize() -> None:
     _jax_private.export_through_cpu(PLATFORM)
     _jax_private.route_dlpack(CUDA_PLATFORM, _dlpack.export, _dlpack.device)
     _jax_private.declare_stable(_linalg.TARGETS)
+    _interrupts.enable()
     _keep_cpu_open()
 
 

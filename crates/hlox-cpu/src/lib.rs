@@ -8,6 +8,7 @@ mod machine;
 mod parts;
 mod probes;
 mod profiler;
+mod stop;
 mod trivial;
 
 pub use analysis::{Analysis, analyze};
@@ -17,3 +18,4 @@ pub use executable::Executable;
 pub use hlox_plan::HostCall;
 pub use parts::{Parts, machine_key};
 pub use probes::{Probes, Reading, Span, compile_with_probes};
+pub use stop::with_stop_flag;

@@ -7,6 +7,7 @@ use std::any::Any;
 use std::mem::{offset_of, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
 use hlox_kernel::FunctionId;
@@ -14,8 +15,8 @@ use hlox_lower::abi;
 use hlox_native::Image;
 use hlox_runtime::{IeeeMode, SharedBytes, Transient, with_list};
 
-use crate::Error;
 use crate::executable::{Host, Signature};
+use crate::{Error, stop};
 
 /// Keeps the threads' scratch memory apart, even for a prefetcher that takes lines in pairs.
 const SCRATCH_ALIGNMENT: usize = 128;
@@ -47,6 +48,7 @@ struct Context<'a> {
     constants: usize,
     scratch: usize,
     map: unsafe extern "C" fn(&Context, Driver, *const usize, usize, usize) -> usize,
+    stop: &'a AtomicBool,
     machine: &'a Machine,
     failure: &'a Mutex<Option<Failure>>,
 }
@@ -57,6 +59,7 @@ const _: () = assert!(
         && offset_of!(Context, constants) as i32 == abi::slot(abi::CONSTANTS)
         && offset_of!(Context, scratch) as i32 == abi::slot(abi::SCRATCH)
         && offset_of!(Context, map) as i32 == abi::slot(abi::MAP)
+        && offset_of!(Context, stop) as i32 == abi::slot(abi::STOP)
 );
 
 impl Machine {
@@ -94,18 +97,18 @@ impl Machine {
             }
             let mut working = Transient::new(self.working_bytes())?;
             // SAFETY: the signature has accepted the buffers.
-            unsafe { self.enter(table, &mut working) }
+            stop::with_current(|stop| unsafe { self.enter(table, &mut working, stop) })
         })
     }
 
     /// # Safety
     /// `table` must list buffers of the sizes that the program was compiled for.
-    unsafe fn enter(&self, table: &[usize], working: &mut [u8]) -> Result<(), Error> {
+    unsafe fn enter(&self, table: &[usize], working: &mut [u8], stop: &AtomicBool) -> Result<(), Error> {
         let arena = working.as_mut_ptr() as usize;
         let (constants, scratch) = (self.constant_addresses.as_ptr() as usize, arena + self.arena_bytes);
         let failure = Mutex::new(None);
         let context =
-            Context { launch, host_call, constants, scratch, map, machine: self, failure: &failure };
+            Context { launch, host_call, constants, scratch, map, stop, machine: self, failure: &failure };
         let _mode = IeeeMode::enter();
         hlox_runtime::refetch_instructions();
         // SAFETY: the entry is a driver, and stays within buffers of the sizes that it was compiled
@@ -114,6 +117,7 @@ impl Machine {
             transmute::<*const u8, Driver>(self.image.address(self.entry))(&context, table.as_ptr(), arena)
         };
         match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            None if stop.load(Relaxed) => Err(Error::Stopped),
             None => Ok(()),
             Some(Failure::Error(error)) => Err(error),
             Some(Failure::Panic(payload)) => resume_unwind(payload),
@@ -124,6 +128,9 @@ impl Machine {
 unsafe extern "C" fn launch(context: &Context, task: Task, table: usize, units: usize, tile: usize) {
     let (scratch, stride) = (context.scratch, context.machine.scratch_stride);
     hlox_runtime::parallel_for(units.div_ceil(tile), &|number, worker| {
+        if context.stop.load(Relaxed) {
+            return;
+        }
         // SAFETY: the driver made the table for this function. Tiles write disjoint elements, and
         // no two running tasks have the same worker's scratch memory.
         unsafe { task(table, number * tile, units.min((number + 1) * tile), scratch + worker * stride) }
@@ -150,10 +157,15 @@ unsafe extern "C" fn map(
             unsafe { driver(&own, table.as_ptr(), arena) }
         });
     });
-    context.failure.lock().unwrap_or_else(PoisonError::into_inner).is_some().into()
+    let has_failed = context.failure.lock().unwrap_or_else(PoisonError::into_inner).is_some();
+    (has_failed || context.stop.load(Relaxed)).into()
 }
 
 unsafe extern "C" fn host_call(context: &Context, number: usize, table: *const usize) -> usize {
+    // Tiles may have been skipped, and nothing outside may see what they left.
+    if context.stop.load(Relaxed) {
+        return 1;
+    }
     let Host { function, input_bytes, output_bytes, call } = &context.machine.hosts[number];
     // SAFETY: the driver lists an address for each input and then for each output.
     let table = unsafe { slice::from_raw_parts(table, input_bytes.len() + output_bytes.len()) };

@@ -2,7 +2,7 @@
 
 use hlox_ir::ElementType;
 use hlox_kernel::{
-    Access, BinaryOp, Block, Builder, Condition, FunctionId, Kind, Op, Terminator, Type, Value,
+    Access, BinaryOp, Block, Builder, Cast, Condition, FunctionId, Kind, Op, Terminator, Type, Value,
 };
 use hlox_plan::{Invocation, Kernel, Launch, Place, Procedure, Program, Schedule, Step, Target};
 
@@ -212,7 +212,19 @@ impl<'p> Driver<'_, 'p> {
     }
 
     fn call_checked(&mut self, call: Op, args: &[Value]) {
-        let (status, success) = (self.b.inst(call, args, Type::ADDRESS), word(&mut self.b, 0));
+        let status = self.b.inst(call, args, Type::ADDRESS);
+        self.go_on_if_zero(status);
+    }
+
+    fn check_stop(&mut self) {
+        let flag = self.context_word(abi::STOP);
+        let flag = self.b.inst(Op::Load { access: Access::U8, offset: 0 }, &[flag], Type::scalar(Kind::I32));
+        let status = self.b.cast(Cast::ZeroExtend, flag, Kind::I64);
+        self.go_on_if_zero(status);
+    }
+
+    fn go_on_if_zero(&mut self, status: Value) {
+        let success = word(&mut self.b, 0);
         let (succeeded, (next, _)) = (self.b.compare(Condition::Eq, status, success), self.b.block(&[]));
         self.b.branch(succeeded, (next, &[]), (self.failure, &[status]));
         self.b.switch_to(next);
@@ -307,6 +319,7 @@ impl<'p> Driver<'_, 'p> {
         self.b.branch(continues, (again, &[]), (exit, &[]));
 
         self.b.switch_to(again);
+        self.check_stop();
         self.inline(procedure, parameters.clone(), Vec::new(), arena);
         let next: State =
             procedure.rotations.iter().map(|rotation| self.value(parameters[rotation.source])).collect();

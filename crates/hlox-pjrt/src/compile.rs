@@ -11,6 +11,7 @@ use crate::callback;
 use crate::client::Client;
 use crate::error::{Code, Error, Result};
 use crate::executable::Executable;
+use crate::interrupt;
 use crate::protobuf::Message;
 use crate::sharded::Sharded;
 
@@ -31,6 +32,9 @@ mod field {
 /// How the names in JAX's `compiler_options` begin. XLA's are ignored.
 const OPTION_PREFIX: &str = "hlox_";
 const XLA_OPTION_PREFIX: &str = "xla_";
+
+/// A smaller program compiles too soon for Ctrl-C to matter.
+const MAX_QUICK_BYTES: usize = 32 << 10;
 
 /// All that an executable is made from.
 pub struct Recipe {
@@ -123,7 +127,10 @@ fn compile(call: &mut ClientCompile) -> Result<()> {
         saved: None,
         placement: None,
     };
-    call.executable.write(Box::new(recipe.compile(call.client)?));
+    let client = call.client;
+    let compiled =
+        interrupt::abandonable(recipe.program.len() > MAX_QUICK_BYTES, move || recipe.compile(client))?;
+    call.executable.write(Box::new(compiled));
     Ok(())
 }
 

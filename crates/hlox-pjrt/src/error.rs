@@ -9,6 +9,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug)]
 #[repr(u32)]
 pub enum Code {
+    Cancelled = 1,
     InvalidArgument = 3,
     ResourceExhausted = 8,
     Unimplemented = 12,

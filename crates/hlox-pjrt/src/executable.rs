@@ -23,6 +23,7 @@ pub struct Executable {
     pub assignment: Assignment,
     /// Set if there are several devices.
     pub sharded: Option<Sharded>,
+    pub has_loops: bool,
     fingerprint: String,
     output_elements: Vec<u32>,
     output_ranks: Vec<usize>,
@@ -49,6 +50,7 @@ impl Executable {
             text: OnceLock::new(),
             assignment,
             sharded,
+            has_loops: !compiled.backend_stats().contains(&("loops", 0)),
             fingerprint: recipe.fingerprint(),
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),

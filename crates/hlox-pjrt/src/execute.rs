@@ -10,13 +10,14 @@ use crate::buffer::{self, Buffer, Storage};
 use crate::cuda;
 use crate::error::{Error, Result};
 use crate::event::Event;
+use crate::interrupt;
 use crate::lendable::Loan;
 
 type Few<T> = SmallVec<[T; 8]>;
 
 pub fn install(table: &mut Table) {
     table.fallible(|call: &mut LoadedExecutableExecute| {
-        let end = dispatch(call)?;
+        let end = interrupt::stoppable(call.executable.has_loops, || dispatch(call)).unwrap_or_else(|| forfeit(call).map(|()| None))?;
         let event = || end.as_ref().map_or(Event::ready(), cuda::event_at);
         call.events().iter_mut().for_each(|out| _ = out.write(event()));
         Ok(())
@@ -42,6 +43,19 @@ fn dispatch(call: &mut LoadedExecutableExecute) -> Result<Option<hlox::cuda::Eve
             sharded.run(&mut [first].into_iter().chain(launches).collect::<Vec<_>>()).map(|()| None)
         }
     }
+}
+
+/// After Ctrl-C, the results are deleted arrays. An error would take the place of `KeyboardInterrupt`.
+fn forfeit(call: &mut LoadedExecutableExecute) -> Result<()> {
+    for (number, Launch { executable, outputs, .. }) in call.launches().enumerate() {
+        let space = executable.assignment.devices[number].default_space();
+        for (output, ty) in outputs.iter_mut().zip(executable.compiled.signature().results()) {
+            let buffer = Buffer::new(ty.clone(), space, Storage::Owned(Memory::new(0)?));
+            buffer.lend()?.delete();
+            output.write(buffer);
+        }
+    }
+    Ok(())
 }
 
 fn run(launch: Launch) -> Result<Option<hlox::cuda::Event>> {

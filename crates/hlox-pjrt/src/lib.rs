@@ -21,6 +21,7 @@ mod executable;
 mod execute;
 mod explain;
 mod federated;
+mod interrupt;
 mod layout;
 mod lendable;
 mod protobuf;

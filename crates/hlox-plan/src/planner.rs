@@ -302,6 +302,7 @@ impl Planner<'_> {
         match (&node.op, index) {
             (_, Some(index)) => Step::Case { index, branches: callees.iter().map(invoke).collect() },
             (Op::While { .. }, _) => {
+                self.program.stats.loops += 1;
                 let trips = self.trips(function, node);
                 Step::While { condition: invoke(&callees[0]), body: invoke(&callees[1]), trips }
             }

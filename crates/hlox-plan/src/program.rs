@@ -21,6 +21,7 @@ pub struct Program {
 pub struct Stats {
     pub merged_nests: usize,
     pub grouped_nests: usize,
+    pub loops: usize,
     /// Loops whose batch is divided among threads.
     pub divided_loops: usize,
     /// Uses of a kernel that an earlier nest already has.
@@ -30,11 +31,12 @@ pub struct Stats {
 }
 
 impl Stats {
-    pub fn counts(self) -> [(&'static str, usize); 5] {
+    pub fn counts(self) -> [(&'static str, usize); 6] {
         [
             ("shared-kernels", self.shared_kernels),
             ("merged-nests", self.merged_nests),
             ("grouped-nests", self.grouped_nests),
+            ("loops", self.loops),
             ("divided-loops", self.divided_loops),
             ("copies", self.copies),
         ]

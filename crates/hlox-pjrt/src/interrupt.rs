@@ -1,0 +1,130 @@
+//! Ctrl-C. Python acts on a signal only between its own instructions, so a compile or run on its main
+//! thread must return first.
+//!
+//! A handler in front of Python's sets a flag that ends the work. Python's own still sees the signal,
+//! and raises `KeyboardInterrupt` as soon as it has control again. A program that has given Python
+//! another handler for Ctrl-C wants to go on, so its work is left alone.
+#![allow(unsafe_code)]
+
+use std::cell::Cell;
+use std::ffi::c_int;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{mem, ptr, thread};
+
+use crate::error::{Code, Error, Result};
+
+const POLL: Duration = Duration::from_millis(50);
+const COMPILER_STACK_BYTES: usize = 16 << 20;
+
+struct Python {
+    main_thread: usize,
+    /// Whether Ctrl-C would raise `KeyboardInterrupt`.
+    raises: extern "C" fn() -> bool,
+    /// Makes it so that Ctrl-C has just been pressed.
+    set_interrupt: extern "C" fn(),
+}
+
+static PYTHON: OnceLock<Python> = OnceLock::new();
+/// Python's own handler, once it has been seen.
+static HANDLER: AtomicUsize = AtomicUsize::new(0);
+static RAISES: AtomicBool = AtomicBool::new(false);
+static PRESSED: AtomicBool = AtomicBool::new(false);
+
+thread_local! {
+    /// Whether a call further out, as that of a callback's program, answers for Ctrl-C.
+    static IS_NESTED: Cell<bool> = const { Cell::new(false) };
+}
+
+#[unsafe(no_mangle)]
+pub extern "C" fn hlox_interrupts(
+    main_thread: usize,
+    raises: extern "C" fn() -> bool,
+    set_interrupt: extern "C" fn(),
+) {
+    PYTHON.get_or_init(|| Python { main_thread, raises, set_interrupt });
+}
+
+extern "C" fn on_signal(signal: c_int) {
+    PRESSED.fetch_or(RAISES.load(Relaxed), Relaxed);
+    // SAFETY: `watch` has stored a handler of this type before it installed this one.
+    unsafe { mem::transmute::<usize, extern "C" fn(c_int)>(HANDLER.load(Relaxed))(signal) }
+}
+
+/// Goes in front of Python's handler, unless it is there. Each `signal.signal` undoes that.
+fn watch(python: &Python) {
+    // SAFETY: all zeros are a valid `sigaction`, and the call only fills it in.
+    let mut action = unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGINT, ptr::null(), &mut action);
+        action
+    };
+    let (current, known) = (action.sa_sigaction, HANDLER.load(Relaxed));
+    let is_plain =
+        ![libc::SIG_DFL, libc::SIG_IGN].contains(&current) && action.sa_flags & libc::SA_SIGINFO == 0;
+    // Any later handler may call this one, and must not be called by it in turn.
+    if is_plain && (known == 0 || current == known) {
+        HANDLER.store(current, Relaxed);
+        RAISES.store((python.raises)(), Relaxed);
+        action.sa_sigaction = on_signal as *const () as usize;
+        // SAFETY: the handler touches only atomics, and calls the one that it replaces.
+        unsafe { libc::sigaction(libc::SIGINT, &action, ptr::null_mut()) };
+    }
+}
+
+/// Python, if it handles signals on this thread.
+fn python() -> Option<&'static Python> {
+    // SAFETY: `pthread_self` has no preconditions.
+    PYTHON.get().filter(|python| python.main_thread == unsafe { libc::pthread_self() } as usize)
+}
+
+/// Calls `work`, whose runs Ctrl-C ends. Gives `None` if it did. Making sure of the handler takes a
+/// system call, so that is only done for work that `may_be_long`.
+pub fn stoppable<T>(may_be_long: bool, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {
+    let Some(python) = python().filter(|_| !IS_NESTED.replace(true)) else { return Some(work()) };
+    PRESSED.store(false, Relaxed);
+    if may_be_long {
+        watch(python);
+    }
+    let outcome = hlox::Error::catch_panic(|| hlox::with_stop_flag(&PRESSED, work));
+    IS_NESTED.set(false);
+    if outcome.is_err() && PRESSED.load(Relaxed) {
+        // A callback may have taken Python's own note of the signal.
+        (python.set_interrupt)();
+        return None;
+    }
+    Some(outcome)
+}
+
+/// Calls `work`, on a thread of its own if it `may_be_long`. After Ctrl-C, that finishes unheard.
+pub fn abandonable<T: Send + 'static>(
+    may_be_long: bool,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    let wait = || {
+        if !may_be_long || python().is_none() {
+            return work();
+        }
+        let (sender, receiver) = mpsc::channel();
+        let builder = thread::Builder::new().name("hlox-compile".into()).stack_size(COMPILER_STACK_BYTES);
+        let started = builder.spawn(move || sender.send(hlox::Error::catch_panic(work)).is_ok());
+        started.map_err(|error| {
+            Error::new(Code::ResourceExhausted, format!("cannot start a thread: {error}"))
+        })?;
+        loop {
+            match receiver.recv_timeout(POLL) {
+                Ok(outcome) => return outcome,
+                Err(RecvTimeoutError::Timeout) if !PRESSED.load(Relaxed) => {}
+                Err(_) => return Err(cancelled()),
+            }
+        }
+    };
+    stoppable(true, wait).unwrap_or_else(|| Err(cancelled()))
+}
+
+fn cancelled() -> Error {
+    Error::new(Code::Cancelled, "interrupted")
+}

@@ -1,0 +1,284 @@
+"""hlox as a guest in a long-running process: signals, forks, threads and memory."""
+
+import concurrent.futures
+import os
+import textwrap
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import run_python
+
+PRELUDE = """
+import os, signal, threading, time
+import jax, jax.numpy as jnp, numpy as np
+from jax import lax
+
+def press_after(seconds):
+    threading.Timer(seconds, os.kill, (os.getpid(), signal.SIGINT)).start()
+
+def resident_megabytes():
+    return int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+"""
+
+
+def run(program, **environment):
+    """What the program prints. One that never ends is killed, so that the test fails."""
+    done = run_python("-c", f"{PRELUDE}\nsignal.alarm(600)\n{textwrap.dedent(program)}", **environment)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.split()
+
+
+def test_ctrl_c_ends_an_endless_loop():
+    program = """
+        signal.alarm(120)
+        spin = lambda x: lax.while_loop(lambda x: x.sum() >= 0, jnp.abs, x)
+        with_callback = lambda x: lax.while_loop(
+            lambda x: x.sum() >= 0, lambda x: jax.pure_callback(np.abs, x, x), x
+        )
+        mesh = jax.make_mesh((2,), ("i",), axis_types=(jax.sharding.AxisType.Auto,))
+        sharded = jax.shard_map(spin, mesh=mesh, in_specs=jax.P("i"), out_specs=jax.P("i"))
+        for function, size in (spin, 2), (spin, 1 << 20), (with_callback, 2), (sharded, 4):
+            endless = jax.jit(function)
+            endless(-jnp.ones(size))
+            # As a notebook does before each cell.
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            start = jnp.ones(size)
+            try:
+                press_after(0.2)
+                endless(start)
+            except KeyboardInterrupt:
+                print(int(endless(-start).sum()))
+    """
+    assert run(program, JAX_NUM_CPU_DEVICES="2") == ["-2", str(-(1 << 20)), "-2", "-4"]
+
+
+def test_a_handler_of_the_programs_own_lets_the_run_finish():
+    program = """
+        def press(x):
+            os.kill(os.getpid(), signal.SIGINT)
+            return x
+
+        count = jax.jit(lambda n: lax.fori_loop(0, n, lambda _, x: jax.pure_callback(press, x, x) + 1, 0))
+        print(count(0))
+        signal.signal(signal.SIGINT, lambda *_: print("noted"))
+        print(count(2))
+    """
+    assert run(program) == ["0", "noted", "noted", "2"]
+
+
+def test_ctrl_c_ends_a_compile():
+    """The signal is sent once the compiler's thread exists, and the call returns while it still does."""
+    program = """
+        def is_compiling():
+            tasks = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
+            return any(open(task).read().startswith("hlox-compile") for task in tasks if os.path.exists(task))
+
+        def press_when_compiling():
+            while not is_compiling():
+                time.sleep(0.001)
+            os.kill(os.getpid(), signal.SIGINT)
+
+        def long(x):
+            for size in range(2, 1500):
+                x = jnp.sin(lax.pad(x, x[0], [(0, 1, 0)]))
+            return x
+
+        lowered = jax.jit(long).lower(np.ones(1, np.float32))
+        threading.Thread(target=press_when_compiling, daemon=True).start()
+        try:
+            lowered.compile()
+        except KeyboardInterrupt:
+            print(is_compiling(), jnp.ones(3).sum())
+    """
+    assert run(program) == ["True", "3.0"]
+
+
+def test_a_forked_child_compiles_and_runs_on_all_threads():
+    program = """
+        import multiprocessing
+
+        known = jax.jit(lambda x: (x @ x).sum())
+
+        def work(size):
+            x = jnp.ones((512, 512))
+            values = float(known(x)), float(jax.jit(lambda x: (x[:size] @ x).max())(x))
+            names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+            return *values, "hlox-1\\n" in names
+
+        before = work(100)
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            print(set(pool.map(work, [200, 300, 400])) == {before}, *before)
+    """
+    assert run(program, HLOX_NUM_THREADS="2") == ["True", f"{512.0**3}", "512.0", "True"]
+
+
+@pytest.mark.parametrize(("setting", "workers"), [("", 0), ("3", 2)])
+def test_threads_follow_affinity_unless_they_are_set(setting, workers):
+    program = """
+        os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+        jax.jit(lambda x: x @ x)(jnp.ones((512, 512)))
+        time.sleep(0.2)
+        names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
+        print(sum(name.startswith("hlox-") and name[5].isdigit() for name in names))
+    """
+    assert run(program, HLOX_NUM_THREADS=setting) == [str(workers)]
+
+
+def test_eight_threads_compile_and_run_with_callbacks_that_call_jax():
+    def work(number):
+        inner = jax.jit(lambda x: jnp.cumsum(x) * number)
+
+        def on_hlox(x):
+            return np.asarray(inner(jax.device_put(np.asarray(x), jax.devices("hlox")[0])))
+
+        def outer(x):
+            row = (x @ x)[0]
+            return jax.pure_callback(on_hlox, row, row)[-1]
+
+        return [float(jax.jit(outer)(jnp.ones((size, size)))) for size in (3 + number, 200 + number)]
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(work, range(8)))
+    assert results == [[n * (3 + n) ** 2, n * (200 + n) ** 2] for n in range(8)]
+
+
+def test_idle_workers_sleep():
+    """So several processes on the same cores leave them to whichever has work."""
+    program = """
+        jax.jit(lambda x: x @ x)(jnp.ones((512, 512)))
+        def state():
+            stats = [open(f"/proc/self/task/{task}/stat").read() for task in os.listdir("/proc/self/task")]
+            return [stat.split()[2] for stat in stats if "(hlox-1)" in stat]
+        signal.alarm(60)
+        while state() != ["S"]:
+            time.sleep(0.01)
+        print(*state())
+    """
+    assert run(program, HLOX_NUM_THREADS="2") == ["S"]
+
+
+def test_no_memory_is_writable_and_executable():
+    def mappings():
+        return {line for line in Path(f"/proc/{os.getpid()}/maps").read_text().splitlines() if " rwx" in line}
+
+    jnp.ones(1)
+    before = mappings()
+    compiled = [jax.jit(lambda x, n=n: jnp.tanh(x) * n).lower(jnp.ones(n)).compile() for n in (5, 5000)]
+    assert [len(function(jnp.ones(n))) for function, n in zip(compiled, (5, 5000), strict=True)] == [5, 5000]
+    assert mappings() == before
+
+
+def test_shared_callees_are_not_expanded_exponentially(tmp_path):
+    """Each function calls the next twice, so inlining all would give 2^60 ops."""
+    ty = "tensor<f32>"
+    call = f"({ty}) -> {ty}"
+    names = ["main", *(f"level{number}" for number in range(60))]
+    bodies = [f"%y = call @{inner}(%x) : {call}\n %z = call @{inner}(%y) : {call}" for inner in names[1:]] + [
+        f"%z = stablehlo.sqrt %x : {ty}"
+    ]
+    functions = (
+        f"func.func @{name}(%x: {ty}) -> {ty} {{\n{body}\nreturn %z : {ty} }}"
+        for name, body in zip(names, bodies, strict=True)
+    )
+    (tmp_path / "calls.mlir").write_text("\n".join(functions))
+    megabytes, _ = cost_of_compiling(tmp_path / "calls.mlir")
+    assert megabytes < 500
+
+
+def cost_of_compiling(path):
+    """The command's peak memory and its processor time. It may take 8 GB."""
+    program = """
+        import resource, subprocess, sys
+        resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
+        subprocess.run([sys.executable, "-m", "hlox", "compile", sys.argv[1], "-o", sys.argv[2]], check=True)
+        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+        print(usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+    """
+    done = run_python("-c", textwrap.dedent(program), path, path.with_suffix(".hlox"))
+    assert done.returncode == 0, done.stderr
+    return [float(figure) for figure in done.stdout.split()]
+
+
+@pytest.mark.stress
+@pytest.mark.parametrize("dims", ["", "64x"])
+@pytest.mark.parametrize("reach", [2, 1000])
+def test_compiling_is_linear_up_to_a_million_ops(dims, reach, tmp_path):
+    """Each op takes the one before it, and one of the `reach` before that."""
+
+    def cost(count):
+        ty, random = f"tensor<{dims}f32>", np.random.default_rng(count)
+        ops = random.choice(["add", "multiply", "subtract", "maximum"], count)
+        others = np.maximum(np.arange(count) - random.integers(1, reach + 1, count), 0)
+        lines = (f"%{n + 1} = stablehlo.{ops[n]} %{n}, %{others[n]} : {ty}" for n in range(count))
+        path = tmp_path / f"{count}.mlir"
+        body = "\n".join(lines)
+        path.write_text(f"func.func @main(%0: {ty}) -> {ty} {{\n{body}\nreturn %{count} : {ty} }}")
+        return cost_of_compiling(path)
+
+    (small_memory, small_time), (memory, time) = cost(100_000), cost(1_000_000)
+    assert memory < 12 * small_memory
+    assert time < 20 * small_time
+
+
+@pytest.mark.stress
+def test_compiles_leave_memory_flat():
+    program = """
+        client, device = jax.devices()[0].client, jax.devices()[0]
+        text = jax.jit(lambda x: jnp.tanh(x @ x).sum() * 12345.0).lower(jnp.ones((96, 96))).as_text()
+        assert "1.234500e+04" in text
+        x, options = jnp.ones((96, 96)), jax.extend.backend.get_compile_options(1, 1)
+        for number in range(10_000):
+            if number == 1000:
+                before = resident_megabytes()
+            compiled = client.compile_and_load(text.replace("1.234500e+04", f"{number}.0"), [device], options)
+            assert compiled.execute([x])[0] == 96 * 96 * number
+        print(resident_megabytes() - before)
+    """
+    assert float(run("import jax.extend\n" + textwrap.dedent(program))[0]) < 4
+
+
+@pytest.mark.stress
+def test_calls_leave_memory_flat():
+    program = """
+        step, x = jax.jit(lambda x: jnp.sort(x) + 1), jnp.zeros(20)
+        for number in range(1_000_000):
+            if number == 10_000:
+                before = resident_megabytes()
+            x = step(x)
+        print(x[0], resident_megabytes() - before)
+    """
+    count, growth = run(program)
+    assert count == "1000000.0" and float(growth) < 2
+
+
+@pytest.mark.stress
+def test_live_executables_keep_no_working_memory():
+    program = """
+        x, alive = jnp.ones(1 << 23), []
+        for number in range(40):
+            if number == 4:
+                before = resident_megabytes()
+            alive.append(jax.jit(lambda x: jnp.cumsum(x + number)[::-1][::1000].max()).lower(x).compile())
+            alive[-1](x)
+        print(alive[-1].memory_analysis().temp_size_in_bytes >= x.nbytes, resident_megabytes() - before)
+    """
+    has_scratch, growth = run(program)
+    assert has_scratch == "True" and float(growth) < 32
+
+
+@pytest.mark.stress
+def test_arrays_of_more_than_two_billion_elements():
+    size = 2**31 + 1000
+    with jax.enable_x64():
+        x = jax.jit(lambda: (jax.lax.iota(jnp.int64, size) % 251).astype(jnp.uint8))()
+        y = jax.jit(lambda x, at: x.at[at].set(255), donate_argnums=0)(x, size - 5)
+        total, place, end = jax.jit(lambda y: (y.sum(dtype=jnp.int64), y.argmax(), y[::-1][:3]))(y)
+        rows = jax.jit(lambda y: y.reshape(8, -1).T[-1])(y)
+    whole, rest = divmod(size, 251)
+    assert total.item() == whole * sum(range(251)) + sum(range(rest)) + 255 - (size - 5) % 251
+    assert place.item() == size - 5
+    assert end.tolist() == [(size - back) % 251 for back in (1, 2, 3)]
+    assert rows.tolist() == [(size // 8 * row - 1) % 251 for row in range(1, 9)]
