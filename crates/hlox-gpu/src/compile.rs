@@ -3,14 +3,13 @@
 use std::fmt::Write;
 
 use hlox_ir::{Function, Module, Node, Op, TensorType};
+use hlox_opt::MIN_LIBRARY_WORK;
 use hlox_plan::{self as plan, Device};
 
 use crate::frame::{Address, Frame};
 use crate::steps::{self, Sequencer};
 use crate::{Buffer, Error, Place, Program, ptx, sort};
 
-/// Multiply-adds below which a library's better tiles save less than a fused epilogue does.
-const MIN_LIBRARY_WORK: usize = 1 << 27;
 /// A product with a shorter side than this is bound by memory, which generated code keeps up with.
 const MIN_LIBRARY_SIDE: usize = 8;
 

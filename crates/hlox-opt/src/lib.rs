@@ -37,3 +37,6 @@ pub use passes::{PASSES, Pass};
 pub use pipeline::{Optimized, PassStats, lower, optimize, run_passes};
 pub use rewriter::{Rewriter, Rule};
 pub use shuffle::InputShuffle;
+
+/// On a GPU: the multiply-adds below which a library's better tiles save less than a fused epilogue does.
+pub const MIN_LIBRARY_WORK: usize = 1 << 27;

@@ -12,6 +12,7 @@ use smallvec::smallvec;
 
 use crate::query::require;
 use crate::rewriter::Rewriter;
+use crate::{MIN_LIBRARY_WORK, Processor};
 
 /// Below this many multiplications, one loop nest beats several.
 const LEAST_WORK: usize = 1 << 15;
@@ -24,7 +25,11 @@ pub(crate) fn split(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Val
     let spatial = convolution.window.iter().position(can_split)?;
     let result = g.result_types_of(op, operands).remove(0);
     let depth = g.ty(kernel).count().checked_div(result.dims[convolution.output.feature])?;
-    require(result.count().saturating_mul(depth) >= LEAST_WORK && g.ty(input).count() > 0)?;
+    let work = result.count().saturating_mul(depth);
+    // cuDNN skips the zeros by itself.
+    let has_library =
+        g.options().processor == Processor::Gpu && work >= MIN_LIBRARY_WORK && result.element.is_float();
+    require(work >= LEAST_WORK && !has_library && g.ty(input).count() > 0)?;
     let mut axes = convolution.window.iter().filter(|axis| can_split(axis));
     let count = axes.try_fold(1, |count: usize, axis| count.checked_mul(runs(convolution, axis).len()))?;
     require(count <= MAX_CONVOLUTIONS && result.rank() < MAX_RANK)?;
