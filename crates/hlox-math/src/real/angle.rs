@@ -94,8 +94,7 @@ fn reduce_huge<'a>(magnitude: Expr<'a>, table: Expr<'a>) -> (Expr<'a>, Expr<'a>)
     // Clamping keeps the window inside the table for lanes that are not huge, and for NaN.
     let exponent = ((bits >> places) - (magnitude.bias() + places)).at_least(-64);
     let mantissa = ((bits & ((1 << places) - 1)) | (1 << places)) << (exponent & 7);
-    let window = table - exponent.shift_right_signed(3);
-    let word = |i: i32| window.build(|b| b.load(Type::scalar(Kind::I64), window.value, -8 * (i + 1)));
+    let word = |i: i32| word_below(table, exponent.shift_right_signed(3), -8 * (i + 1));
     let carried = |word: Expr<'a>| mantissa.binary(BinaryOp::MultiplyHighUnsigned, word);
     // The part of a turn in fixed point, then the signed part of a quadrant.
     let middle = word(1);
@@ -121,6 +120,16 @@ fn reduce_huge<'a>(magnitude: Expr<'a>, table: Expr<'a>) -> (Expr<'a>, Expr<'a>)
         }
     };
     (quadrant.to(kind.integer()), magnitude.fma(0.0, rest.to(kind)))
+}
+
+/// The word at `table - bytes + offset`. A GPU loads only aligned words, so there it is made of two.
+fn word_below<'a>(table: Expr<'a>, bytes: Expr<'a>, offset: i32) -> Expr<'a> {
+    let load = |at: Expr<'a>, offset| at.build(|b| b.load(Type::scalar(Kind::I64), at.value, offset));
+    if !table.builder().is_for_gpu() {
+        return load(table - bytes, offset);
+    }
+    let (aligned, gap) = (table - (bytes & -8), (bytes & 7) << 3);
+    (load(aligned, offset) << gap) | (load(aligned, offset - 8) >> 1 >> (gap ^ 63))
 }
 
 /// The arctangent of the lesser magnitude over the greater, reflected into the right octant.
