@@ -1,6 +1,7 @@
 //! The ways to run a module on the simulator. Tests call them in a child process, since a fault ends a
 //! device's use, and a fork must not find a running thread pool.
 
+use hlox_cuda::{Buffer, Device, Error, Executable};
 use hlox_ir::{Literal, Module, Op, Resolver, TensorType};
 use hlox_opt::{Options, Processor, ShuffleInputs};
 
@@ -34,4 +35,31 @@ pub fn kernel_ir(module: &Module, inputs: &[Literal], resolver: Resolver) -> Res
 /// The launches that a module becomes.
 pub fn steps(module: &Module) -> Result<String, String> {
     Ok(hlox_gpu::compile(&optimized(module), &|_, _| false).map_err(|error| error.to_string())?.to_string())
+}
+
+/// Runs the PTX through the runtime and the stand-in driver: twice, since a second run replays graphs.
+pub fn ptx(module: &Module, inputs: &[Literal], resolver: Resolver) -> Results {
+    hlox_fake_cuda::install();
+    hlox_cuda::search_wheels_in(hlox_fake_libraries::install().map_err(|error| error.to_string())?);
+    let module = optimized(module);
+    let runs = || {
+        let device = Device::get(0)?;
+        let executable = hlox_cuda::compile(&module, device, &|call| resolver(&call.op, &call.operands))?;
+        let first = run(&executable, &module, inputs)?;
+        // A probe would count a second run's values among the first's.
+        let again = if module.main.has_effect() { first.clone() } else { run(&executable, &module, inputs)? };
+        Ok((first == again).then_some(first))
+    };
+    runs().map_err(|error: Error| error.to_string())?.ok_or_else(|| "two runs gave different bits".to_owned())
+}
+
+fn run(executable: &Executable, module: &Module, inputs: &[Literal]) -> Result<Vec<Literal>, Error> {
+    let inputs = inputs.iter().map(|input| Buffer::upload(executable.device(), &input.bytes()));
+    let (results, end) = executable.run(inputs.collect::<Result<Vec<_>, _>>()?)?;
+    end.wait()?;
+    let download = |(result, ty): (Buffer, &TensorType)| {
+        let mut bytes = vec![0; ty.bytes()];
+        result.download(&mut bytes).map(|()| Literal::new(ty.clone(), bytes))
+    };
+    results.into_iter().zip(module.main.result_types()).map(download).collect()
 }

@@ -1,6 +1,7 @@
 //! The simulator on kernels with planted faults, and the GPU's compiler on the simulator.
 
 mod corpus;
+mod elements;
 mod engine;
 mod faults;
 mod kernels;

@@ -8,3 +8,8 @@ use crate::engine;
 fn kernels_agree_with_the_interpreter() {
     search(0..200, |sample| engine::kernel_ir(&sample.module, &sample.inputs, &|_, _| None));
 }
+
+#[test]
+fn ptx_agrees_with_the_interpreter() {
+    search(200..400, |sample| engine::ptx(&sample.module, &sample.inputs, &|_, _| None));
+}

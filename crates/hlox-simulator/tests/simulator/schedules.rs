@@ -33,7 +33,7 @@ fn check(function: &str, element: &str, expected: &[&str]) {
         if let Some(missing) = expected.iter().find(|kind| !steps.contains(*kind)) {
             return Err(format!("there is no `{missing}` in\n{steps}"));
         }
-        sample.check(&engine::kernel_ir(&sample.module, &sample.inputs, &|_, _| None)?)
+        sample.check(&engine::ptx(&sample.module, &sample.inputs, &|_, _| None)?)
     });
     assert_eq!(outcome, Ok(()), "{text}");
 }
