@@ -7,6 +7,8 @@ CORPUS_ARCHIVE ?= ../shared/corpus/stablehlo.tar.xz
 BENCH_ARGS ?=
 # More arguments for benchmarks/gpu.py, such as --parts corpus pitfalls
 GPU_ARGS ?=
+# What is installed for the tests. Without `ray`, the test of fed.Ray is skipped.
+TEST_EXTRAS ?= dev,ray
 
 BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
@@ -74,9 +76,11 @@ lint: install-dev
 
 install-release: BUILD_FLAGS := --profile release
 install-dev: BUILD_FLAGS := --profile dev --features share-test-build
+install-release: EXTRAS := dev
+install-dev: EXTRAS := $(TEST_EXTRAS)
 install-release install-dev: $(BIN)/pip
 	@echo "Building and installing hlox, which takes some minutes the first time."
-	MATURIN_PEP517_ARGS='$(BUILD_FLAGS)' $(BIN)/pip install --quiet --disable-pip-version-check '.[dev]'
+	MATURIN_PEP517_ARGS='$(BUILD_FLAGS)' $(BIN)/pip install --quiet --disable-pip-version-check '.[$(EXTRAS)]'
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

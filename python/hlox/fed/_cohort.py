@@ -41,6 +41,8 @@ class Cohort:
                 self._check(load, layout)
 
     def positions_of(self, ids: Iterable[Any]) -> list[int]:
+        if isinstance(ids, str):
+            raise TypeError(f"drop takes a collection of ids, such as [{ids!r}]")
         chosen = set(np.asarray(ids).tolist() if hasattr(ids, "dtype") else ids)
         return [position for position, id in enumerate(self.ids) if id in chosen] if chosen else []
 

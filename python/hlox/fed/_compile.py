@@ -12,7 +12,7 @@ from hlox.fed import _ffi, _jax_private, _program, _signature
 from hlox.fed._clients import Clients
 from hlox.fed._cohort import as_clients
 from hlox.fed._errors import ProgramError
-from hlox.fed._leaves import Layout, Leaf, Mismatch, is_key, named_leaves
+from hlox.fed._leaves import Layout, Mismatch, is_key
 from hlox.fed._plan import Plan
 from hlox.plugin import PLATFORM
 
@@ -51,19 +51,18 @@ class _Call:
     def plan(self, size: int | None, max_stages: int | None) -> Plan:
         traced, results = self._trace(size)
         lowered = _jax_private.lower_whole(traced, PLATFORM)
-        signature = _signature.Signature(
-            arguments=self._layouts,
-            client_args=list(self._clients),
-            results=[Leaf.of(name or "result", leaf) for name, leaf in named_leaves("", results)],
-            tokens=_jax_private.count_ordered_effects(traced.jaxpr),
-            outline=_signature.outline(results, self._server),
-            structure=jax.tree.structure(results),
-        )
         module, other = _text(lowered), None if size is None else self._module_at_another_size(size)
-        options = json.dumps(signature.options() | {"max_stages": max_stages}).encode()
-        handle = _ffi.Handle("compile", module, len(module), other, len(other or b""), options)
+        tokens = _jax_private.count_ordered_effects(traced.jaxpr)
+        options = _signature.options(self._layouts, self._server, results, tokens) | {
+            "max_stages": max_stages
+        }
+        handle = _ffi.Handle(
+            "compile", module, len(module), other, len(other or b""), json.dumps(options).encode()
+        )
         # The lowering owns the program's host callbacks.
-        return Plan(handle, signature, keep=lowered)
+        plan = Plan(handle, keep=lowered)
+        plan._signature.make_exact(self._layouts, jax.tree.structure(results))
+        return plan
 
     def _layout(self, name: str) -> Layout:
         if name in self._clients:

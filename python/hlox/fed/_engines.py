@@ -1,4 +1,4 @@
-"""Where the clients' work runs."""
+"""Where the clients' work runs. An engine's session sets its options, and gives the library the clients."""
 
 import contextlib
 import dataclasses
@@ -10,9 +10,6 @@ from hlox.fed._cohort import Cohort
 
 if TYPE_CHECKING:
     from hlox.fed._plan import Plan
-
-# What an engine gives to a run: the clients, and its own fields of the run's options.
-Session = tuple[_ffi.Clients, dict[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +23,11 @@ class Local:
             raise ValueError(f"fed.Local needs at least 1 worker, but got workers={self.workers}")
 
     @contextlib.contextmanager
-    def _session(self, plan: "Plan", cohort: Cohort, guard: _ffi.Guard) -> Iterator[Session]:
-        yield cohort.for_library(guard), {"workers": self.workers or 0}
+    def _session(
+        self, plan: "Plan", cohort: Cohort, guard: _ffi.Guard, options: _ffi.RunOptions
+    ) -> Iterator[_ffi.Clients]:
+        options.workers = self.workers or 0
+        yield cohort.for_library(guard)
 
 
 class Ray:
@@ -40,11 +40,14 @@ class Ray:
         self.task_options = task_options
 
     @contextlib.contextmanager
-    def _session(self, plan: "Plan", cohort: Cohort, guard: _ffi.Guard) -> Iterator[Session]:
+    def _session(
+        self, plan: "Plan", cohort: Cohort, guard: _ffi.Guard, options: _ffi.RunOptions
+    ) -> Iterator[_ffi.Clients]:
         try:
             from hlox.fed import _ray
         except ModuleNotFoundError as error:
             error.add_note("fed.Ray needs Ray: pip install 'hlox[ray]'")
             raise
         with contextlib.closing(_ray.Tasks(plan, cohort, self.task_options)) as tasks:
-            yield _ffi.Clients(count=len(cohort.ids)), {"remote": tasks.for_library(guard)}
+            options.remote = tasks.for_library(guard)
+            yield _ffi.Clients(count=len(cohort.ids))

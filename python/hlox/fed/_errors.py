@@ -1,8 +1,11 @@
 """What federated programs and their runs raise."""
 
 import os
+import traceback
 
 from jax.extend import source_info_util
+
+from hlox.fed import _jax_private
 
 # Messages and compiled ops then point at the user's line, not at ours.
 source_info_util.register_exclusion(os.path.dirname(__file__) + os.sep)
@@ -26,7 +29,14 @@ class Dropout(Exception):
 
 def user_line() -> str:
     """The place in the user's code that is being traced."""
-    return source_info_util.summarize(source_info_util.current())
+    if line := source_info_util.summarize(source_info_util.current()):
+        return line
+    # JAX's own traceback stops at the innermost trace, in which there may be only our frames.
+    frames = ((frame.f_code, number) for frame, number in traceback.walk_stack(None))
+    for code, number in frames:
+        if _jax_private.is_user_filename(code.co_filename):
+            return f"{code.co_filename}:{number}: in {code.co_qualname}"
+    return "a federated program"
 
 
 def refuse(message: str) -> ProgramError:

@@ -138,7 +138,7 @@ class Guard:
         self._errors: list[BaseException] = []
         self._thread = threading.local()
 
-    def wrap(self, function: Callable[..., None]) -> Callable[..., bool]:
+    def wrap(self, function: Callable[..., object]) -> Callable[..., bool]:
         def guarded(*arguments: Any) -> bool:
             try:
                 try:

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax._src import dispatch, effects
+from jax._src import dispatch, effects, source_info_util
 from jax._src.interpreters import ad, batching, mlir, partial_eval
 from jax.extend.core import ClosedJaxpr, JaxprEqn, Primitive
 
 batch_jaxpr = batching.batch_jaxpr
 compile_when_eager = dispatch.simple_impl
+is_user_filename = source_info_util.is_user_filename
 jvp_jaxpr = ad.jvp_jaxpr
 
 

@@ -2,13 +2,13 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.interpreters import mlir
 from numpy.typing import NDArray
 
 Host = NDArray[Any]
@@ -39,13 +39,14 @@ class Leaf:
             raise Mismatch(f"{name} is not an array of numbers: its type is {value.dtype}")
         return cls(name, value.shape, _canonical(value.dtype).name)
 
+    @classmethod
+    def described(cls, port: Mapping[str, Any], keys: Mapping[str, str]) -> "Leaf":
+        """A parameter or result as the library describes it."""
+        return cls(port["name"], port["shape"], _numpy_name(port["element"]), keys.get(port["name"]))
+
     @functools.cached_property
     def host_type(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
         return tuple(self.shape), jnp.dtype(self.dtype)
-
-    @property
-    def element(self) -> str:
-        return _stablehlo_name(self.dtype)
 
     def __str__(self) -> str:
         return (
@@ -118,10 +119,12 @@ def is_key(value: Any) -> bool:
     return hasattr(value, "dtype") and jax.dtypes.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
-@functools.cache
-def _stablehlo_name(dtype: str) -> str:
-    with mlir.make_ir_context():
-        return str(mlir.dtype_to_ir_type(jnp.dtype(dtype)))
+def _numpy_name(element: str) -> str:
+    """NumPy's name for one of StableHLO's element types."""
+    irregular = {"i1": "bool", "bf16": "bfloat16", "complex<f32>": "complex64", "complex<f64>": "complex128"}
+    kind, bits, layout = re.split(r"(\d+)", element, maxsplit=1)
+    regular = {"i": "int", "ui": "uint", "f": "float"}.get(kind, kind) + bits
+    return irregular.get(element, f"{regular}_{layout.lower()}" if layout else regular)
 
 
 @functools.cache

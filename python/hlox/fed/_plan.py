@@ -4,18 +4,17 @@ import dataclasses
 import functools
 import json
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-import jax
 import numpy as np
 
 from hlox.fed import _ffi, _report
 from hlox.fed._cohort import Cohort, as_clients
 from hlox.fed._engines import Local, Ray
 from hlox.fed._errors import ProgramError
-from hlox.fed._leaves import Host, Leaf, Mismatch
-from hlox.fed._primitives import select, spread
+from hlox.fed._leaves import Host, Mismatch
+from hlox.fed._results import Results
 from hlox.fed._signature import Signature, Tree
 
 _KINDS = ("broadcast", "map", "sum", "num_clients", "aggregate")
@@ -37,21 +36,12 @@ class Stage:
 class Plan:
     """A program in MapReduce form, as ``fed.compile`` and ``fed.load`` give it."""
 
-    def __init__(self, handle: _ffi.Handle, signature: Signature | None = None, keep: Any = None) -> None:
+    def __init__(self, handle: _ffi.Handle, keep: Any = None) -> None:
         self._handle, self._keep = handle, keep
         self._description = json.loads(_ffi.call("describe", handle))
-        self._signature = signature or Signature.from_json(self._description["metadata"])
-        self._signature.check_against(self._description)
+        self._signature = Signature(self._description)
         #: The only number of clients that the plan takes, or None if it takes any.
         self.cohort_size: int | None = self._description["cohort"]
-        self.fingerprint: str = self._description["fingerprint"]
-        results = self._description["results"][self._signature.tokens :]
-        self._on_clients = [result["client"] for result in results]
-        self._on_server = [not result["client"] for result in results]
-        self._results = [
-            dataclasses.replace(leaf, shape=result["shape"])
-            for leaf, result in zip(self._signature.results, results, strict=True)
-        ]
 
     def run(
         self,
@@ -78,32 +68,27 @@ class Plan:
             )
         arguments = self._signature.bind(args, kwargs)
         cohort, sampling_rate = self._cohort(arguments)
-        inputs, structure = self._server_inputs(arguments), self._signature.result_structure(arguments)
-        outputs = [np.empty(*leaf.host_type) for leaf in select(self._results, self._on_server)]
+        inputs, results = self._server_inputs(arguments), Results(self._signature, arguments)
         guard, dropped = _ffi.Guard(), cohort.positions_of(drop)
-
-        def deliver(position: int, addresses: Any) -> None:
-            leaves = select(self._results, self._on_clients)
-            arrays = [leaf.to_jax(_ffi.view(addresses[i], leaf).copy()) for i, leaf in enumerate(leaves)]
-            assert on_client is not None
-            on_client(cohort.ids[position], _part(structure, arrays, self._on_clients))
-
-        with (engine or Local())._session(self, cohort, guard) as (clients, engine_options):
-            options = _ffi.RunOptions(
-                block_size=block_size or 0,
-                min_clients=min_clients,
-                drop=_ffi.positions(dropped),
-                drop_count=len(dropped),
-                progress=bool(progress),
-                on_client=_ffi.OnClient(guard.wrap(deliver)) if on_client else _ffi.OnClient(),
-                poll=_ffi.Poll(guard.wrap(lambda: None)),
-                **engine_options,
+        options = _ffi.RunOptions(
+            block_size=block_size or 0,
+            min_clients=min_clients,
+            drop=_ffi.positions(dropped),
+            drop_count=len(dropped),
+            progress=bool(progress),
+            poll=_ffi.Poll(guard.wrap(lambda: None)),
+        )
+        if on_client is not None:
+            options.on_client = _ffi.OnClient(
+                guard.wrap(
+                    lambda position, leaves: on_client(cohort.ids[position], results.of_client(leaves))
+                )
             )
-            tokens: list[Host] = [np.empty(0)] * self._signature.tokens
-            buffers = _ffi.addresses(tokens + inputs), _ffi.addresses(tokens + outputs)
+        tokens: list[Host] = [np.empty(0)] * self._signature.tokens
+        buffers = _ffi.addresses(tokens + inputs), _ffi.addresses(tokens + results.buffers)
+        with (engine or Local())._session(self, cohort, guard, options) as clients:
             report = guard.call("run", self._handle, *buffers, clients, options)
-        results = map(Leaf.to_jax, select(self._results, self._on_server), _to_device(outputs))
-        return _part(structure, results, self._on_server), _report.parse(report, cohort.ids, sampling_rate)
+        return results.of_server(), _report.parse(report, cohort.ids, sampling_rate)
 
     def summary(self) -> str:
         """The stages, what each sends, and what is released without noise."""
@@ -165,23 +150,3 @@ def _c_path(path: str | os.PathLike[str]) -> bytes:
     if b"\0" in (encoded := os.fsencode(path)):
         raise ValueError(f"the path {path!r} has a null byte")
     return encoded
-
-
-def _to_device(arrays: Sequence[Host]) -> list[Any]:
-    """JAX arrays, but for 64-bit ones where JAX is set to narrow them."""
-    fits = [jax.dtypes.canonicalize_dtype(array.dtype) == array.dtype for array in arrays]
-    return spread(jax.device_put(select(arrays, fits)), fits, arrays)
-
-
-def _part(structure: Any, arrays: Iterable[Any], present: Sequence[bool]) -> Tree:
-    """The result, with None for each part that has only the other side's arrays."""
-    if all(present):
-        return structure.unflatten(arrays)
-    absent = object()
-
-    def is_absent(node: Tree) -> bool:
-        leaves = jax.tree.leaves(node)
-        return bool(leaves) and all(leaf is absent for leaf in leaves)
-
-    tree = structure.unflatten(spread(arrays, present, [absent] * len(present)))
-    return jax.tree.map(lambda node: None if is_absent(node) else node, tree, is_leaf=is_absent)

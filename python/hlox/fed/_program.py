@@ -57,7 +57,8 @@ def program(*, client_args: ClientArgs) -> Callable[[Callable[P, R]], Callable[P
         def federated(*args: P.args, **kwargs: P.kwargs) -> R:
             arguments = name_arguments(signature, args, kwargs)
             held = {name: arguments[name] for name in names if name in arguments}
-            with entered(size=cohort_size("a client argument", held) if jax.tree.leaves(held) else None):
+            size = cohort_size("a client argument", held) if jax.tree.leaves(held) else current().size
+            with entered(size=size):
                 return function(*args, **kwargs)
 
         # `jax.jit`, `jax.grad` and other wrappers copy this attribute.

@@ -5,6 +5,7 @@ Nothing is pickled, so loading a plan runs no code from its file.
 
 import collections
 import dataclasses
+import itertools
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -12,7 +13,7 @@ from typing import Any
 import jax
 
 from hlox.fed._errors import ProgramError
-from hlox.fed._leaves import Layout, Leaf
+from hlox.fed._leaves import Layout, Leaf, named_leaves
 
 Tree = Any
 
@@ -21,22 +22,93 @@ _SEQUENCES = {"tuple": tuple, "list": list}
 
 
 @dataclasses.dataclass(frozen=True)
-class Signature:
-    arguments: Sequence[Layout]
+class _Record:
+    """What the library does not know of a plan's flat parameters and results. It is the plan's metadata."""
+
+    # The name of each argument, and how many leaves it has.
+    arguments: Sequence[tuple[str, int]]
     client_args: Sequence[str]
-    # The shapes are those of the trace, so a result on the clients has their axis.
-    results: Sequence[Leaf]
-    # Tokens come before the module's parameters, and before its results.
-    tokens: int
-    # The results' structure in JSON's terms, and as it really is if the plan was compiled in this process.
+    # The results' structure.
     outline: Any
-    structure: Any = None
+    # Tokens come before the module's parameters, and before its results.
+    tokens: int = 0
+    # By name, the kinds of those that are PRNG keys.
+    parameter_keys: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    result_keys: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    version: int = _VERSION
+
+    @classmethod
+    def of(cls, description: Mapping[str, Any]) -> "_Record":
+        """A plan that Python did not make takes each array as an argument, and gives a tuple."""
+        if not description["metadata"]:
+            return cls(
+                arguments=[(port["name"], 1) for port in description["parameters"]],
+                client_args=[port["name"] for port in description["parameters"] if port["client"]],
+                outline={"sequence": "tuple", "children": ["leaf"] * len(description["results"])},
+            )
+        try:
+            fields = json.loads(description["metadata"])
+            if fields["version"] > _VERSION:
+                raise ValueError(f"it has version {fields['version']}; upgrade hlox")
+            return cls(**fields)
+        except (ValueError, LookupError, TypeError) as error:
+            raise ProgramError(
+                f"the plan's record of its Python arguments cannot be read: {error}"
+            ) from error
+
+
+def options(
+    layouts: Sequence[Layout], server_arguments: Mapping[str, Tree], results: Tree, tokens: int
+) -> dict[str, Any]:
+    """A traced program's parameters and results, as the library is told of them."""
+    client_args = [layout.name for layout in layouts if layout.name not in server_arguments]
+    parameters = [(leaf, layout.name in client_args) for layout in layouts for leaf in layout.leaves]
+    result_leaves = [Leaf.of(name or "result", leaf) for name, leaf in named_leaves("", results)]
+    record = _Record(
+        arguments=[(layout.name, len(layout.leaves)) for layout in layouts],
+        client_args=client_args,
+        outline=_outline(results, server_arguments),
+        tokens=tokens,
+        parameter_keys={leaf.name: leaf.key for leaf, _ in parameters if leaf.key},
+        result_keys={leaf.name: leaf.key for leaf in result_leaves if leaf.key},
+    )
+    token_names = [f"<token {i}>" for i in range(tokens)]
+    ports = [(name, False) for name in token_names] + [(leaf.name, client) for leaf, client in parameters]
+    return {
+        "parameters": [{"name": name, "client": client} for name, client in ports],
+        "results": token_names + [leaf.name for leaf in result_leaves],
+        "metadata": json.dumps(dataclasses.asdict(record)),
+    }
+
+
+class Signature:
+    """A plan's arguments and results. Those of a client have no axis for the clients."""
+
+    def __init__(self, description: Mapping[str, Any]) -> None:
+        record = _Record.of(description)
+        parameters, results = (description[side][record.tokens :] for side in ("parameters", "results"))
+        # Buffers are made from the record, so a damaged one must not give them other places.
+        placements = [name in record.client_args for name, count in record.arguments for _ in range(count)]
+        if placements != [port["client"] for port in parameters]:
+            raise ProgramError("the plan's record of its Python arguments does not agree with its phases")
+        leaves = (Leaf.described(port, record.parameter_keys) for port in parameters)
+        self._arguments = [
+            Layout(name, list(itertools.islice(leaves, count))) for name, count in record.arguments
+        ]
+        self._record, self._result_structure = record, None
+        self.tokens = record.tokens
+        self.results = [Leaf.described(port, record.result_keys) for port in results]
+        self.on_clients: list[bool] = [port["client"] for port in results]
+
+    def make_exact(self, arguments: Sequence[Layout], result_structure: Any) -> None:
+        """Takes the real structures, which only the process that traced the program knows."""
+        self._arguments, self._result_structure = list(arguments), result_structure
 
     def layouts(self, *, on_clients: bool) -> list[Layout]:
-        return [layout for layout in self.arguments if (layout.name in self.client_args) == on_clients]
+        return [each for each in self._arguments if (each.name in self._record.client_args) == on_clients]
 
     def bind(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        names = [layout.name for layout in self.arguments]
+        names = [layout.name for layout in self._arguments]
         if len(args) > len(names) or set(kwargs) != set(names[len(args) :]):
             raise TypeError(
                 f"the plan takes the arguments {names}, "
@@ -45,62 +117,13 @@ class Signature:
         return dict(zip(names, args, strict=False)) | dict(kwargs)
 
     def result_structure(self, arguments: Mapping[str, Any]) -> Any:
-        if self.structure is not None:
-            return self.structure
+        if self._result_structure is not None:
+            return self._result_structure
         models = _subtrees({layout.name: arguments[layout.name] for layout in self.layouts(on_clients=False)})
-        return jax.tree.structure(_from_outline(self.outline, models))
-
-    def options(self) -> dict[str, Any]:
-        """The flat parameters and results, as the library is told of them."""
-        tokens = [f"<token {i}>" for i in range(self.tokens)]
-        parameters = [{"name": name, "client": False} for name in tokens] + [
-            {"name": leaf.name, "client": layout.name in self.client_args}
-            for layout in self.arguments
-            for leaf in layout.leaves
-        ]
-        results = tokens + [leaf.name for leaf in self.results]
-        return {"parameters": parameters, "results": results, "metadata": self._to_json()}
-
-    def check_against(self, description: Mapping[str, Any]) -> None:
-        """Buffers are made from this record, so a damaged file must not give them other sizes."""
-        ours = [
-            (list(leaf.shape), leaf.element, layout.name in self.client_args)
-            for layout in self.arguments
-            for leaf in layout.leaves
-        ]
-        theirs = [(p["shape"], p["element"], p["client"]) for p in description["parameters"][self.tokens :]]
-        elements = [result["element"] for result in description["results"][self.tokens :]]
-        if ours != theirs or elements != [leaf.element for leaf in self.results]:
-            raise ProgramError("the plan's record of its Python arguments does not agree with its phases")
-
-    def _to_json(self) -> str:
-        def encode(leaves: Sequence[Leaf]) -> list[Any]:
-            return [dataclasses.asdict(leaf) for leaf in leaves]
-
-        arguments = [[layout.name, encode(layout.leaves)] for layout in self.arguments]
-        fields = {"client_args": self.client_args, "tokens": self.tokens, "outline": self.outline}
-        return json.dumps(
-            {"version": _VERSION, "arguments": arguments, "results": encode(self.results)} | fields
-        )
-
-    @classmethod
-    def from_json(cls, text: str) -> "Signature":
-        try:
-            fields = json.loads(text)
-            if (version := fields.pop("version")) != _VERSION:
-                raise ValueError(f"it has version {version}; upgrade hlox")
-            arguments = [
-                Layout(name, [Leaf(**leaf) for leaf in leaves]) for name, leaves in fields.pop("arguments")
-            ]
-            results = [Leaf(**leaf) for leaf in fields.pop("results")]
-            return cls(arguments=arguments, results=results, **fields)
-        except (ValueError, LookupError, TypeError, AttributeError) as error:
-            raise ProgramError(
-                f"the plan's record of its Python arguments cannot be read: {error}"
-            ) from error
+        return jax.tree.structure(_from_outline(self._record.outline, models))
 
 
-def outline(results: Tree, server_arguments: Mapping[str, Tree]) -> Any:
+def _outline(results: Tree, server_arguments: Mapping[str, Tree]) -> Any:
     """A tree's structure as JSON.
 
     A class of the user's, such as an optimiser's state, is recorded as the part of the arguments that has
