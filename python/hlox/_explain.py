@@ -30,7 +30,9 @@ class Report:
         # The frame keeps the page's styles and the notebook's apart.
         style = "width: 100%; height: 900px; border: 0; border-radius: 10px; resize: vertical"
         page = html.escape(self.html)
-        return f'<iframe title="hlox explain" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+        return (
+            f'<iframe title="hlox explain" sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'
+        )
 
 
 def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:

@@ -117,7 +117,6 @@ impl Program {
     }
 
     /// The module, and its arguments: random ones for the parameters that the files leave out.
-    #[allow(dead_code)]
     pub fn read(&self) -> Result<(Module, Inputs<'static>), Failure> {
         let Opened { source, mut inputs, .. } = self.open()?;
         fill_randomly(&mut inputs)?;

@@ -1,10 +1,11 @@
 //! From an optimised module to machine code.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::fmt::Write;
 use std::sync::{Arc, Mutex};
 
-use hlox_ir::{HostFunction, Module, Resolver};
+use hlox_ir::{HostFunction, Literal, Module, Resolver};
 use hlox_kernel::Function;
 use hlox_lower::Unit;
 use hlox_native::Isa;
@@ -87,6 +88,24 @@ pub(crate) fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error>
     Ok(Host { function, input_bytes, output_bytes, call })
 }
 
+struct Dense(Literal);
+
+impl AsRef<[u8]> for Dense {
+    fn as_ref(&self) -> &[u8] {
+        self.0.stored_bytes()
+    }
+}
+
+/// A constant's elements, on a cache line. A large one is there already, and so is held only once.
+fn in_memory(constant: &Literal) -> Result<SharedBytes, hlox_runtime::OutOfMemory> {
+    match constant.bytes() {
+        Cow::Borrowed(bytes) if bytes.as_ptr().addr().is_multiple_of(64) => {
+            Ok(SharedBytes::new(Dense(constant.clone())))
+        }
+        bytes => SharedBytes::copy_of(&bytes),
+    }
+}
+
 /// Compiles a module that has been through the graph optimiser. `resolver` is asked first for the
 /// ops that are not generated.
 pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error> {
@@ -108,11 +127,7 @@ pub(crate) fn generate(
 ) -> Result<Executable, Error> {
     let isa = Isa::detect()?;
     let target = target(isa);
-    let constants = program
-        .constants
-        .iter()
-        .map(|literal| SharedBytes::copy_of(&literal.bytes()))
-        .collect::<Result<_, _>>()?;
+    let constants = program.constants.iter().map(in_memory).collect::<Result<_, _>>()?;
 
     let hlox_lower::Units { mut units, entry, scratch_bytes } = hlox_lower::lower(program, &target);
     edit(&mut units);

@@ -60,7 +60,8 @@ function code(item) {
 }
 
 function reasonFor(copy) {
-  return [copy.reason, copy.reader !== null && make("div", {}, "The later kernel: ", linkTo(items[copy.reader]))];
+  const pointer = (label, number) => (items[number] ? [` ${label} `, linkTo(items[number]), "."] : []);
+  return [copy.reason, ...pointer("The copy is for", items[copy.item].outputs[0]), ...pointer("The later kernel is", copy.reader)];
 }
 
 function showDetails() {

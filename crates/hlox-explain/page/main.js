@@ -9,7 +9,7 @@ function showHeading() {
     `${report.target} on ${count(report.threads, "thread")}. Measured peaks: ${flops(peaks.flops_per_second)} in f32, ` +
     `${size(near)}/s in cache and ${size(far)}/s from memory.`;
   const figures = [
-    ["Run", time(report.seconds), `median of ${count(report.runs, "run")}`],
+    ["Run", time(report.seconds), `fastest of ${count(report.runs, "run")}`],
     ["Share of peak", percent(sum(kernels, (item) => item.seconds * shareOfPeak(item)) / report.seconds), "averaged over the run"],
     ["Kernels", kernels.length.toLocaleString("en"), `${count(sum(kernels, (item) => item.calls), "call")} in a run`],
     ["Memory", size(sum(Object.values(memory), Number)), `${size(memory.working)} of it for work`],
@@ -23,7 +23,7 @@ function showHeading() {
     `constants (${size(memory.constants)}) come on top. A loop is drawn once, as wide as all its iterations.`;
   const between = Math.max(0, report.seconds - sum(kernels, (item) => item.seconds));
   byId("kernels-note").textContent =
-    `The warmer a kernel, the longer it takes; ${percent(between / report.seconds)} of the run is spent between kernels. ` +
+    `The warmer a kernel, the longer it takes; ${percent(between / report.seconds)} of the run is outside them. ` +
     "Drag to move, and hold Ctrl and scroll to zoom.";
 }
 

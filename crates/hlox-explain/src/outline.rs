@@ -218,7 +218,7 @@ impl<'a> Walk<'a> {
         let (mut counts, mut lines) = (IndexMap::<_, usize>::new(), IndexSet::new());
         for node in ops {
             *counts.entry(node.op.name()).or_default() += 1;
-            let position = node.location.position();
+            let position = node.location.caller().into_iter().chain(node.location.position());
             lines.extend(
                 position.map(|(file, line, _)| self.outline.lines.insert_full((file.into(), line)).0),
             );

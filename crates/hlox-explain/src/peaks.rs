@@ -9,7 +9,7 @@ use hlox_ir::{BinaryOp, Builder, ElementType, Literal, Module, Op, Region, Scala
 use hlox_runtime::Memory;
 
 use crate::Peaks;
-use crate::timing::samples;
+use crate::timing::{least, samples};
 
 /// Independent multiply-adds, enough to hide the latency of one, and how many follow each other.
 const CHAINS: usize = 12;
@@ -78,5 +78,5 @@ fn least_seconds(main: Region, budget: Duration) -> Result<f64, Error> {
         let start = Instant::now();
         executable.run(&[&[]], &mut [&mut array]).map(|()| start.elapsed().as_secs_f64())
     })?;
-    Ok(times.into_iter().fold(f64::INFINITY, f64::min))
+    Ok(least(times.into_iter()))
 }

@@ -12,7 +12,7 @@ pub struct Report {
     pub target: &'static str,
     pub threads: usize,
     pub peaks: Peaks,
-    /// The median time of a run without probes, and the number of those runs.
+    /// The least time of a run without probes, and the number of those runs.
     pub seconds: f64,
     pub runs: usize,
     /// The time of an ordinary compilation.
@@ -116,7 +116,7 @@ pub struct Item {
     pub shape: String,
     /// The ops that were fused into it, and how many of each.
     pub ops: Vec<(&'static str, usize)>,
-    /// The line of its chief op comes first.
+    /// Those of its chief op come first, and the user's own before a library's.
     pub lines: Vec<usize>,
     /// The items of its block whose results it reads.
     pub inputs: Vec<usize>,

@@ -36,10 +36,9 @@ pub fn samples<T, E>(budget: Duration, mut sample: impl FnMut() -> Result<T, E>)
     Ok(if samples.len() > 1 { samples.split_off(1) } else { samples })
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    let middle = (values.len() - 1) / 2;
-    *values.select_nth_unstable_by(middle, f64::total_cmp).1
+/// Whatever else the machine does can only add to a time.
+pub fn least(values: impl Iterator<Item = f64>) -> f64 {
+    values.fold(f64::INFINITY, f64::min)
 }
 
 impl Timer {
@@ -61,7 +60,7 @@ impl Timer {
     pub fn measure<E>(mut self, mut run: impl FnMut(bool) -> Result<Duration, E>) -> Result<Report, E> {
         let times = samples(BUDGET, || run(false))?;
         (self.report.seconds, self.report.runs) =
-            (median(times.iter().map(Duration::as_secs_f64)), times.len());
+            (least(times.iter().map(Duration::as_secs_f64)), times.len());
         let runs = samples(BUDGET, || run(true).map(|_| self.probes.take()))?;
         self.read(&runs);
         let report = &mut self.report;
@@ -75,16 +74,15 @@ impl Timer {
     }
 
     fn read(&mut self, runs: &[Vec<Reading>]) {
-        let typical =
-            |span: usize, read: &dyn Fn(&Reading) -> f64| median(runs.iter().map(|run| read(&run[span])));
-        let empty = (0..EMPTY_SPANS).map(|span| typical(span, &|reading| reading.seconds));
-        let overhead = median(empty);
+        let best =
+            |span: usize, read: &dyn Fn(&Reading) -> f64| least(runs.iter().map(|run| read(&run[span])));
+        let empty = (0..EMPTY_SPANS).map(|span| best(span, &|reading| reading.seconds));
+        let overhead = least(empty);
         for (span, items) in (EMPTY_SPANS..).zip(&self.items) {
-            let calls = typical(span, &|reading| reading.calls as f64);
-            let seconds = (typical(span, &|reading| reading.seconds) - calls * overhead).max(0.0);
-            let part = |part: usize| {
-                typical(span, &|reading| reading.parts.get(part).map_or(1.0, |&seconds| seconds))
-            };
+            let calls = best(span, &|reading| reading.calls as f64);
+            let seconds = (best(span, &|reading| reading.seconds) - calls * overhead).max(0.0);
+            let part =
+                |part: usize| best(span, &|reading| reading.parts.get(part).map_or(1.0, |&seconds| seconds));
             let parts: Vec<_> = (0..items.len()).map(part).collect();
             let whole = parts.iter().sum::<f64>().max(f64::MIN_POSITIVE);
             for (item, part) in self.report.items[items.clone()].iter_mut().zip(parts) {

@@ -19,17 +19,40 @@ pub struct Literal {
 }
 
 /// Bytes with their digest, so that passes can hash a large constant again and again for free.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug)]
 struct Stored {
     digest: u128,
-    bytes: Vec<u8>,
+    /// The bytes follow `padding` others. Large ones start on a cache line, so that compiled code can
+    /// read them where they are.
+    padded: Vec<u8>,
+    padding: usize,
 }
 
 impl Stored {
-    fn new(bytes: Vec<u8>) -> Arc<Self> {
-        Arc::new(Self { digest: xxh3_128(&bytes), bytes })
+    fn new(mut bytes: Vec<u8>) -> Arc<Self> {
+        const CACHE_LINE: usize = 64;
+        const SMALLEST_ALIGNED: usize = 256 << 10;
+        let (digest, mut padding) = (xxh3_128(&bytes), 0);
+        if bytes.len() >= SMALLEST_ALIGNED {
+            bytes.reserve_exact(CACHE_LINE);
+            padding = bytes.as_ptr().addr().wrapping_neg() % CACHE_LINE;
+            bytes.splice(..0, std::iter::repeat_n(0, padding));
+        }
+        Arc::new(Self { digest, padded: bytes, padding })
+    }
+
+    fn bytes(&self) -> &[u8] {
+        &self.padded[self.padding..]
     }
 }
+
+impl PartialEq for Stored {
+    fn eq(&self, other: &Self) -> bool {
+        self.digest == other.digest && self.bytes() == other.bytes()
+    }
+}
+
+impl Eq for Stored {}
 
 impl Hash for Stored {
     fn hash<H: Hasher>(&self, state: &mut H) {
@@ -119,7 +142,7 @@ impl Literal {
 
     /// The bytes that are kept: those of one element for a splat, or else of all.
     pub fn stored_bytes(&self) -> &[u8] {
-        &self.stored.bytes
+        self.stored.bytes()
     }
 
     pub fn ty(&self) -> &TensorType {
@@ -128,15 +151,15 @@ impl Literal {
 
     /// Whether there is at least one element, and all have the same bits.
     pub fn is_splat(&self) -> bool {
-        !self.stored.bytes.is_empty() && self.stored.bytes.len() == self.ty.element.bytes()
+        !self.stored_bytes().is_empty() && self.stored_bytes().len() == self.ty.element.bytes()
     }
 
     /// The bytes of every element; a splat is written out.
     pub fn bytes(&self) -> Cow<'_, [u8]> {
-        if self.stored.bytes.len() == self.ty.bytes() {
-            Cow::Borrowed(&self.stored.bytes)
+        if self.stored_bytes().len() == self.ty.bytes() {
+            Cow::Borrowed(self.stored_bytes())
         } else {
-            Cow::Owned(self.stored.bytes.repeat(self.ty.count()))
+            Cow::Owned(self.stored_bytes().repeat(self.ty.count()))
         }
     }
 
@@ -145,7 +168,7 @@ impl Literal {
         let width = self.ty.element.bytes();
         let start = if self.is_splat() { 0 } else { index * width };
         let mut bytes = [0; 16];
-        bytes[..width].copy_from_slice(&self.stored.bytes[start..start + width]);
+        bytes[..width].copy_from_slice(&self.stored_bytes()[start..start + width]);
         u128::from_le_bytes(bytes) & self.ty.element.mask()
     }
 

@@ -73,13 +73,14 @@ impl<'a> Reader<'a> {
     }
 
     fn first_known(&mut self, entry: &mut Cursor<'a>, count: usize) -> Result<Location> {
+        let mut location = Location::default();
         for _ in 0..count {
-            let location = self.location(entry)?;
-            if location.position().is_some() {
-                return Ok(location);
+            location = location.within(self.location(entry)?);
+            if location.is_complete() {
+                break;
             }
         }
-        Ok(Location::default())
+        Ok(location)
     }
 
     fn file(&mut self, entry: &mut Cursor<'a>) -> Result<Arc<str>> {

@@ -103,7 +103,7 @@ pub fn scatter<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Value
         scatter_dims_to_operand_dims: site.dims("scatter_dims_to_operand_dims")?,
         index_vector_dim: site.optional("index_vector_dim", Attr::as_size)?.unwrap_or(0),
         // XLA ignores this promise, so programs that break it are in use.
-        indices_are_sorted: false,
+        indices_are_sorted: site.flag("indices_are_sorted").map(|_| false)?,
         unique_indices: site.flag("unique_indices")?,
     });
     importer.emit(site, Op::Scatter { dims, combiner }, &operands)

@@ -83,10 +83,16 @@ impl Frames {
             let file = files.get(&record.number("file_name_id"));
             Ok(file.map(|file| record.location(file.clone(), ["line", "column"])))
         })?;
-        let frame = |input: &mut Scanner| {
-            Ok(positions.get(&Record::read(input)?.number("file_location_id")).cloned())
-        };
-        table(input, "StackFrames", frame).map(Self)
+        let records = table(input, "StackFrames", |input| Record::read(input).map(Some))?;
+        // XLA prints a parent's number one too high, so the first frame seems to be its own.
+        let excess = records.get(&1).map_or(0, |first| first.number("parent_frame_id"));
+        let mut frames = FxHashMap::<usize, Location>::default();
+        for (number, record) in (1..).map_while(|number| Some((number, records.get(&number)?))) {
+            let own = positions.get(&record.number("file_location_id")).cloned().unwrap_or_default();
+            let outer = frames.get(&record.number("parent_frame_id").saturating_sub(excess));
+            frames.insert(number, own.within(outer.cloned().unwrap_or_default()));
+        }
+        Ok(Self(frames))
     }
 
     /// Newer text refers to a frame, and older text spells the position out.
@@ -95,6 +101,8 @@ impl Frames {
         let spelt =
             || Some(record.location(record.string("source_file")?.into(), ["source_line", "source_column"]));
         let location = self.0.get(&record.number("stack_frame_id")).cloned().or_else(spelt);
-        Ok(Metadata { op_name: record.string("op_name").map(Into::into), location })
+        let op_name = record.string("op_name");
+        let location = location.map(|location| location.named(op_name.unwrap_or_default().as_bytes()));
+        Ok(Metadata { op_name: op_name.map(Into::into), location })
     }
 }

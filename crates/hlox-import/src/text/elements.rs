@@ -77,49 +77,81 @@ impl Scanner<'_> {
         Ok(())
     }
 
-    /// Takes decimal numbers that are followed by a comma and a space, as nearly all of a large constant
+    /// Takes decimal elements that are followed by a comma and a space, as nearly all of a large constant
     /// are, in a loop for just their type. Returns how many. What it leaves is for [`Self::element`].
     fn plain_elements(&mut self, element: ElementType, bytes: &mut Vec<u8>) -> usize {
-        let float = |number: &str| number.parse::<f64>().ok();
-        let (min, max) = element.integer_range().unwrap_or((0, 1));
-        let integer = |number: &str| {
-            let value = i128::from(number.parse::<i64>().ok()?);
-            (min..=max).contains(&value).then_some(value as u64 & element.mask() as u64)
+        let single = |text: &str| Some(u64::from((text.parse::<f64>().ok()? as f32).to_bits()));
+        let double = |text: &str| text.parse().ok().map(f64::to_bits);
+        let truth = |text: &str| match text {
+            "0" | "false" => Some(0),
+            "1" | "true" => Some(1),
+            _ => None,
         };
-        match (element, element.float_format()) {
-            (ElementType::F32, _) => {
-                self.while_plain(4, bytes, |number| Some((float(number)? as f32).to_bits().into()))
+        match (element, element.float_format(), element.integer_range()) {
+            (ElementType::Bool, ..) => self.while_plain(1, false, bytes, truth),
+            (ElementType::F32 | ElementType::C64, ..) => {
+                self.while_plain(4, element.is_complex(), bytes, single)
             }
-            (_, Some(format)) => {
-                self.while_plain(element.bytes(), bytes, |number| Some(format.encode(float(number)?)))
+            (ElementType::F64 | ElementType::C128, ..) => {
+                self.while_plain(8, element.is_complex(), bytes, double)
             }
-            _ if element.is_complex() => 0,
-            _ => self.while_plain(element.bytes(), bytes, integer),
+            (_, Some(format), _) => self
+                .while_plain(element.bytes(), false, bytes, |text| Some(format.encode(text.parse().ok()?))),
+            (.., Some((min, max))) => {
+                let (range, mask) = (min as i64..=max.min(i64::MAX.into()) as i64, element.mask() as u64);
+                let integer = |text: &str| text.parse().ok().filter(|value| range.contains(value));
+                self.while_plain(element.bytes(), false, bytes, |text| Some(integer(text)? as u64 & mask))
+            }
+            _ => 0,
         }
     }
 
+    /// Each element is a number of `width` bytes, or a pair of them in round brackets.
     fn while_plain(
         &mut self,
         width: usize,
+        is_pair: bool,
         bytes: &mut Vec<u8>,
         bits: impl Fn(&str) -> Option<u64>,
     ) -> usize {
-        const LONGEST: usize = 32;
-        let mut count = 0;
-        while let Some(ahead) = self.rest().first_chunk::<{ LONGEST + 1 }>()
-            && let Some(length) = ahead[..LONGEST].iter().position(|&byte| byte == b',')
-            && ahead[length + 1] == b' '
-            && let Some(bits) = bits(&self.text[self.offset..self.offset + length])
+        let push = |bytes: &mut Vec<u8>, bits: u64| match width {
+            1 => bytes.push(bits as u8),
+            2 => bytes.extend((bits as u16).to_le_bytes()),
+            4 => bytes.extend((bits as u32).to_le_bytes()),
+            _ => bytes.extend(bits.to_le_bytes()),
+        };
+        let pair = |text| {
+            let (real, rest) = until(str::strip_prefix(text, '(')?, b',')?;
+            let (imaginary, rest) = until(rest.trim_ascii_start(), b')')?;
+            Some(([bits(real)?, bits(imaginary)?], rest.strip_prefix(',')?))
+        };
+        let single = |text| until(text, b',').and_then(|(number, rest)| Some(([bits(number)?, 0], rest)));
+        let (mut text, mut count) = (&self.text[self.offset..], 0);
+        while let Some((parts, rest)) = if is_pair { pair(text) } else { single(text) }
+            && let Some(rest) = rest.strip_prefix(' ')
         {
-            match width {
-                1 => bytes.push(bits as u8),
-                2 => bytes.extend((bits as u16).to_le_bytes()),
-                4 => bytes.extend((bits as u32).to_le_bytes()),
-                _ => bytes.extend(bits.to_le_bytes()),
+            push(bytes, parts[0]);
+            if is_pair {
+                push(bytes, parts[1]);
             }
-            self.offset += length + 2;
-            count += 1;
+            (text, count) = (rest, count + 1);
         }
+        self.offset = self.text.len() - text.len();
         count
     }
+}
+
+/// What stands before and after the first `mark`, if that is no further off than a number is long.
+#[inline]
+fn until(text: &str, mark: u8) -> Option<(&str, &str)> {
+    const LOW_BITS: u64 = u64::MAX / 0xff;
+    let (words, _) = text.as_bytes().first_chunk::<32>()?.as_chunks();
+    // The lowest byte that borrows is the first that equals the mark.
+    let first_mark = |(position, &word): (usize, &[u8; 8])| {
+        let word = u64::from_le_bytes(word) ^ (LOW_BITS * u64::from(mark));
+        let found = word.wrapping_sub(LOW_BITS) & !word & (LOW_BITS << 7);
+        (found != 0).then(|| 8 * position + found.trailing_zeros() as usize / 8)
+    };
+    let length = words.iter().enumerate().find_map(first_mark)?;
+    Some((text.get(..length)?, text.get(length + 1..)?))
 }

@@ -136,14 +136,14 @@ impl<'a> Parser<'a> {
         let start = self.start();
         if self.depth + 2 < MAX_NESTING {
             self.expect(open)?;
-            while !self.eat(close) {
-                if let Some(location) = self.nested(|parser| parser.innermost_frame(resolved))? {
-                    self.offset = start;
-                    return self.skip_brackets().map(|()| Some(location));
-                }
+            let mut location = Location::default();
+            while !location.is_complete() && !self.eat(close) {
+                let outer = self.nested(|parser| parser.innermost_frame(resolved))?;
+                location = location.within(outer.unwrap_or_default());
                 self.eat(between);
             }
-            return Ok(None);
+            self.offset = start;
+            return self.skip_brackets().map(|()| location.position().is_some().then_some(location));
         }
         self.skip_brackets().map(|()| None)
     }

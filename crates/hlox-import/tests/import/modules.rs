@@ -86,3 +86,37 @@ fn a_long_chain_needs_no_deep_stack() {
     ));
     assert_eq!(module.unwrap().main.nodes().len(), 100_002);
 }
+
+/// Numbers with a comma and a space after them take a faster way than any others.
+#[test]
+fn the_spacing_of_a_constant_changes_nothing() {
+    let floats = [
+        "-0.0",
+        "1.5e-3",
+        "3",
+        "0x7",
+        "65519.9",
+        "1e-320",
+        "-2.5E+38",
+        "1.000000000000000000000000000000001",
+    ];
+    let cases: [(&[&str], &[&str]); 5] = [
+        (&["f64", "f32", "bf16", "f16", "f8E4M3FN"], &floats),
+        (&["i4", "i8", "i16", "i32", "i64"], &["-8", "7", "15", "0x3", "0"]),
+        (&["ui64"], &["18446744073709551615", "9223372036854775807", "1"]),
+        (&["i1"], &["true", "0", "1", "false"]),
+        (&["complex<f32>", "complex<f64>"], &["(1.5,-0.0)", "(2, 3e7)", "(0x1, 4)"]),
+    ];
+    for (elements, numbers) in cases {
+        for element in elements {
+            let ty = format!("tensor<{}x{element}>", 4 * numbers.len());
+            let [fast, slow] = [", ", " ,"].map(|between| {
+                let constant =
+                    format!("stablehlo.constant dense<[{}]> : {ty}", numbers.repeat(4).join(between));
+                import_text(&format!("func.func @main() -> {ty} {{ %c = {constant} return %c : {ty} }}"))
+                    .unwrap()
+            });
+            assert!(fast.main == slow.main, "{fast}{slow}");
+        }
+    }
+}

@@ -11,11 +11,6 @@ fn bytecode_equals_its_text() {
     for path in jax_samples("mlirbc") {
         let [bytecode, text] =
             [&path, &path.with_extension("mlir")].map(|path| import(&fs::read(path).unwrap(), "sample"));
-        if path.ends_with("shard_map.mlirbc") {
-            assert!(text.unwrap_err().message().contains("several devices"));
-            assert!(bytecode.unwrap_err().place().unwrap().starts_with("model.py:"));
-            continue;
-        }
         let (bytecode, text) = (bytecode.unwrap(), text.unwrap());
         assert!(bytecode.main == text.main, "{path:?}:\n{bytecode}\n{text}");
         assert_eq!((&bytecode.name, &bytecode.donations), (&text.name, &text.donations));
@@ -35,11 +30,30 @@ fn a_node_has_the_innermost_frame() {
 
 #[test]
 fn line_endings_comments_and_a_byte_order_mark_change_nothing() {
-    for path in jax_samples("mlir").iter().filter(|path| !path.ends_with("shard_map.mlir")) {
+    for path in jax_samples("mlir") {
         let text = fs::read_to_string(path).unwrap();
         let commented = text.replace('\n', " // \"> } ü\r\n").replace("dense<[", "dense<[ // >\r\n");
         assert!(
             import_text(&text).unwrap().main == import_text(&format!("\u{feff}{commented}")).unwrap().main
         );
+    }
+}
+
+#[test]
+fn a_line_in_an_installed_package_comes_with_its_caller() {
+    let stablehlo = r#"func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %0 = stablehlo.abs %x : tensor<f32>
+        loc(callsite("/site-packages/a.py":1:1 at callsite("/site-packages/b.py":2:2 at callsite("own.py":3:3 at "main.py":4:4))))
+      return %0 : tensor<f32>
+    }"#;
+    let hlo = r#"HloModule m
+      FileNames 1 "own.py" 2 "/site-packages/a.py"
+      FileLocations 1 {file_name_id=1 line=3 column=3} 2 {file_name_id=2 line=1 column=1}
+      StackFrames 1 {file_location_id=1 parent_frame_id=1} 2 {file_location_id=2 parent_frame_id=2}
+      ENTRY e { x = f32[] parameter(0) y = f32[] abs(x), metadata={stack_frame_id=2} }"#;
+    for text in [stablehlo, hlo] {
+        let location = import_text(text).unwrap().main.nodes()[0].location.clone();
+        assert_eq!(location.position(), Some(("/site-packages/a.py", 1, 1)));
+        assert_eq!(location.caller(), Some(("own.py", 3, 3)));
     }
 }
