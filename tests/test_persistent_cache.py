@@ -18,6 +18,7 @@ table = np.arange(5000, dtype=np.float32)
 step = jax.jit(lambda x: jax.numpy.sort(-x * table)[:2])
 values = np.asarray(step(np.ones(5000, np.float32))).tolist()
 jax.jit(lambda x: jax.debug.print("printed {}", x))(np.int32(3))
+values += jax.pmap(lambda x: jax.lax.psum(x, "i"), "i")(np.int32([1, 2])).tolist()
 print(json.dumps([values, events.count("/jax/compilation_cache/cache_hits")]))
 """
 
@@ -29,6 +30,7 @@ def test_a_second_process_hits_the_cache(tmp_path):
             "error",
             "-c",
             PROGRAM,
+            JAX_NUM_CPU_DEVICES="2",
             JAX_COMPILATION_CACHE_DIR=str(tmp_path),
             JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS="0",
         )
@@ -36,8 +38,8 @@ def test_a_second_process_hits_the_cache(tmp_path):
         assert printed == "printed 3"
         return json.loads(last)
 
-    assert run() == [[-4999, -4998], 0]
-    assert run() == [[-4999, -4998], 1]
+    assert run() == [[-4999, -4998, 3, 3], 0]
+    assert run() == [[-4999, -4998, 3, 3], 2]
 
 
 def test_the_serialised_form_is_a_saved_executable_with_its_fingerprint():

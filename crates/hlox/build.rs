@@ -1,22 +1,28 @@
-//! Names this build by a hash of the sources that decide what machine code is generated and how it is
-//! entered. Every program that is built from the same sources can then use the same saved code.
+//! Names this build by a hash of the compiler's sources, so that every program that is built from the
+//! same ones can use the same saved machine code.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-const CRATES: &[&str] = &[
-    "arm", "cpu", "import", "interp", "ir", "kernel", "lower", "math", "native", "opt", "plan", "runtime",
-    "x86",
-];
+/// The crates that are no part of the compiler. Any other counts, so that a new one is never missed.
+const OUTSIDE: &[&str] = &["cli", "fake-cuda", "fake-libraries", "pjrt", "simulator", "testing"];
 
 fn main() -> io::Result<()> {
+    let mut folders = vec![PathBuf::from("src")];
+    for entry in fs::read_dir("..")? {
+        let entry = entry?;
+        // A published crate's neighbours have versions in their names, and its own version tells it apart.
+        let counts = |name: &str| !OUTSIDE.contains(&name) && !name.contains('.');
+        if entry.file_name().to_string_lossy().strip_prefix("hlox-").is_some_and(counts) {
+            folders.push(entry.path().join("src"));
+        }
+    }
+    folders.sort();
     let mut hasher = DefaultHasher::new();
-    let sources = CRATES.iter().map(|name| format!("../hlox-{name}/src")).chain(["src/saved".into()]);
-    // A published crate has no neighbours, and is told from others by its version.
-    for folder in sources.filter(|folder| Path::new(folder).is_dir()) {
-        println!("cargo::rerun-if-changed={folder}");
-        hash_tree(Path::new(&folder), &mut hasher)?;
+    for folder in folders.iter().filter(|folder| folder.is_dir()) {
+        println!("cargo::rerun-if-changed={}", folder.display());
+        hash_tree(folder, &mut hasher)?;
     }
     println!("cargo::rustc-env=HLOX_BUILD={}+{:016x}", env!("CARGO_PKG_VERSION"), hasher.finish());
     Ok(())

@@ -30,7 +30,7 @@ def allow_donation(platform: str) -> None:
     mlir._platforms_with_donation.append(platform)
 
 
-def allow_persistent_cache(platform: str) -> None:
+def allow_persistent_cache(platforms: set[str]) -> None:
     """JAX keeps its cache from a platform that it does not know, so it is asked as if for ``cpu``."""
     original = compilation_cache.is_cache_used
 
@@ -45,7 +45,7 @@ def allow_persistent_cache(platform: str) -> None:
 
     @functools.wraps(original)
     def is_cache_used(backend: Any) -> bool:
-        asked: Any = AsCpu(backend) if backend.platform == platform else backend
+        asked: Any = AsCpu(backend) if backend.platform in platforms else backend
         return bool(original(asked))
 
     compilation_cache.is_cache_used = is_cache_used

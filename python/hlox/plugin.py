@@ -16,7 +16,7 @@ def initialize() -> None:
     """Makes the platforms known to JAX, without changing which one is the default."""
     _register(PLATFORM, lambda: {"num_devices": _device_count()})
     _register(CUDA_PLATFORM, _cuda_options)
-    _jax_private.allow_persistent_cache(PLATFORM)
+    _jax_private.allow_persistent_cache({PLATFORM, CUDA_PLATFORM})
     _jax_private.export_through_cpu(PLATFORM)
     _jax_private.route_dlpack(CUDA_PLATFORM, _dlpack.export, _dlpack.device)
     _jax_private.declare_stable(_linalg.TARGETS)

@@ -110,8 +110,7 @@ pub fn install(table: &mut Table) {
     table.fallible(compile);
     table.fallible(deserialize);
     table.fallible(|call: &mut ExecutableSerialize| {
-        call.serialized_bytes
-            .write(call.executable.recipe.serialize(Some(&call.executable.compiled))?.into());
+        call.serialized_bytes.write(call.executable.recipe.serialize(&call.executable.compiled)?.into());
         Ok(())
     });
 }

@@ -36,17 +36,12 @@ impl Recipe {
         }
     }
 
-    /// `compiled` is the executable, if it is one whose machine code can be saved.
-    pub fn serialize(&self, compiled: Option<&hlox::Executable>) -> Result<Vec<u8>> {
+    pub fn serialize(&self, compiled: &hlox::Executable) -> Result<Vec<u8>> {
         let (fingerprint, mut bytes) = (self.fingerprint(), Vec::new());
         let placement = self.placement.as_ref().map(write_placement);
         let mut notes = vec![(OPTIONS, &self.options[..]), (FINGERPRINT, fingerprint.as_bytes())];
         notes.extend(placement.as_deref().map(|bytes| (PLACEMENT, bytes)));
-        let written = match compiled {
-            Some(compiled) => compiled.write(&mut bytes, &notes),
-            None => Saved::write_source(&mut bytes, &self.program, &notes[..1]),
-        };
-        written.map(|()| bytes).map_err(|error| Error::invalid(error.to_string()))
+        compiled.write(&mut bytes, &notes).map(|()| bytes).map_err(|error| Error::invalid(error.to_string()))
     }
 
     pub fn deserialize(bytes: &[u8]) -> Result<Self> {
@@ -55,14 +50,9 @@ impl Recipe {
         }
         let saved = Saved::from_bytes(hlox::Memory::copy_of(bytes)?, "the serialised executable")?;
         let options = saved.note(OPTIONS).unwrap_or_default().to_vec();
-        Ok(match saved.source() {
-            Some(program) => Self { program: program.to_vec(), options, saved: None, placement: None },
-            None => {
-                let placement =
-                    saved.note(PLACEMENT).map(|note| read_placement(note, &saved.signature())).transpose()?;
-                Self { program: Vec::new(), options, saved: Some(saved), placement }
-            }
-        })
+        let placement =
+            saved.note(PLACEMENT).map(|note| read_placement(note, &saved.signature())).transpose()?;
+        Ok(Self { program: Vec::new(), options, saved: Some(saved), placement })
     }
 
     fn uncontained(bytes: &[u8]) -> Option<Self> {

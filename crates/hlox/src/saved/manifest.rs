@@ -6,22 +6,20 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::signature::Names;
-use crate::{ElementType, InputShuffle, Options, Signature, TensorType};
+use crate::{ElementType, Executable, InputShuffle, Options, Signature, TensorType};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
     pub name: String,
-    pub parameters: Vec<Parameter>,
-    pub results: Vec<Type>,
-    pub donations: Vec<(usize, usize)>,
+    parameters: Vec<Parameter>,
+    results: Vec<Type>,
+    donations: Vec<(usize, usize)>,
     pub options: BTreeMap<String, String>,
     pub notes: Vec<String>,
-    /// Whether the module is as its author wrote it, rather than as hlox prints it.
-    pub is_verbatim: bool,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Parameter {
+struct Parameter {
     name: Option<String>,
     #[serde(rename = "type")]
     ty: Type,
@@ -40,7 +38,7 @@ struct Shuffle {
 /// Written as `["f32", [2, 3]]`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(into = "(String, Vec<usize>)", try_from = "(String, Vec<usize>)")]
-pub struct Type(TensorType);
+struct Type(TensorType);
 
 impl From<Type> for (String, Vec<usize>) {
     fn from(Type(ty): Type) -> Self {
@@ -63,12 +61,8 @@ pub fn settings(options: &Options) -> BTreeMap<String, String> {
 }
 
 impl Manifest {
-    pub fn new(
-        name: &str,
-        signature: &Signature,
-        shuffles: &[Option<InputShuffle>],
-        options: &Options,
-    ) -> Self {
+    pub fn of(executable: &Executable, notes: Vec<String>) -> Self {
+        let (signature, shuffles) = (executable.signature(), executable.input_shuffles());
         let record = |shuffle: &InputShuffle| Shuffle {
             physical: Type(shuffle.physical.clone()),
             spatial_axes: shuffle.spatial_axes.to_vec(),
@@ -76,18 +70,17 @@ impl Manifest {
             strides: shuffle.strides.to_vec(),
         };
         let parameters = signature.named_parameters().map(|parameter| Parameter {
-            shuffle: shuffles.get(parameter.position).and_then(Option::as_ref).map(record),
+            shuffle: shuffles[parameter.position].as_ref().map(record),
             name: parameter.name,
             ty: Type(parameter.ty),
         });
         Self {
-            name: name.into(),
+            name: executable.name().into(),
             parameters: parameters.collect(),
             results: signature.results().iter().cloned().map(Type).collect(),
             donations: signature.donations().into(),
-            options: settings(options),
-            notes: Vec::new(),
-            is_verbatim: false,
+            options: settings(executable.options()),
+            notes,
         }
     }
 

@@ -15,7 +15,6 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::Arc;
 
-use hlox_import::Sizes;
 use hlox_store::{Container, Format, SharedBytes, Writer};
 use manifest::Manifest;
 
@@ -104,24 +103,6 @@ impl Saved {
         self.container.sections("note").nth(position).map(|bytes| &**bytes)
     }
 
-    /// Writes a `.hlox` file with no machine code, which keeps `source` byte for byte. That is a program
-    /// in any format that [`Module::parse`] reads.
-    pub fn write_source(output: &mut dyn Write, source: &[u8], notes: &[(&str, &[u8])]) -> io::Result<()> {
-        let module = Module::import(source, "the program", Sizes::Declared).map_err(io::Error::other)?;
-        let manifest = Manifest {
-            is_verbatim: true,
-            ..Manifest::new(module.name(), &module.signature(), &[], &Options::default())
-        };
-        let mut writer = start(manifest, notes);
-        writer.add("module", source.to_vec());
-        writer.write_to(output)
-    }
-
-    /// What [`Self::write_source`] was given, if it wrote this file.
-    pub fn source(&self) -> Option<&[u8]> {
-        self.container.sections("module").next().filter(|_| self.manifest.is_verbatim).map(|bytes| &**bytes)
-    }
-
     pub(crate) fn module_name(&self) -> &str {
         &self.manifest.name
     }
@@ -129,16 +110,6 @@ impl Saved {
     fn error(&self, source: hlox_store::Error) -> Error {
         Error::Saved { place: self.name.to_string(), source }
     }
-}
-
-fn start(manifest: Manifest, notes: &[(&str, &[u8])]) -> Writer {
-    let mut writer = Writer::new(FORMAT);
-    writer.add(
-        "manifest",
-        Manifest { notes: notes.iter().map(|&(name, _)| name.into()).collect(), ..manifest }.to_json(),
-    );
-    notes.iter().for_each(|(_, bytes)| writer.add("note", bytes.to_vec()));
-    writer
 }
 
 impl Executable {
@@ -156,9 +127,12 @@ impl Executable {
 
     fn writer(&self, notes: &[(&str, &[u8])]) -> Result<Writer, Error> {
         isolated(|| {
-            let manifest =
-                Manifest::new(self.name(), self.signature(), self.input_shuffles(), self.options());
-            let mut writer = start(manifest, notes);
+            let mut writer = Writer::new(FORMAT);
+            writer.add(
+                "manifest",
+                Manifest::of(self, notes.iter().map(|&(name, _)| name.into()).collect()).to_json(),
+            );
+            notes.iter().for_each(|(_, bytes)| writer.add("note", bytes.to_vec()));
             let unsaved = |source| Error::Saved { place: self.name().into(), source };
             writer.module("module", self.module()?.ir()).map_err(unsaved)?;
             code::write(self, &mut writer);

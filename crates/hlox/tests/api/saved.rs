@@ -68,15 +68,6 @@ fn other_options_compile_the_module_again() {
 }
 
 #[test]
-fn a_source_alone_is_kept_as_it_is() {
-    let mut bytes = Vec::new();
-    Saved::write_source(&mut bytes, SOURCE.as_bytes(), &[]).unwrap();
-    let saved = Saved::from_bytes(bytes, "source.hlox").unwrap();
-    assert_eq!(saved.source(), Some(SOURCE.as_bytes()));
-    assert_is_the_fixture(&Compiler::new().restore(&saved).unwrap());
-}
-
-#[test]
 fn a_large_constant_is_stored_once() {
     let (graph, weights) = (Graph::new(""), counting(&[600, 500]));
     let constant = graph.constant(&[600, 500], weights.elements::<f32>().unwrap());
