@@ -38,8 +38,8 @@ def test_small_row_on_arm(name, tmp_path):
 @pytest.mark.parametrize("processor", ["Nehalem", "IvyBridge", "Haswell,-fma"])
 def test_an_old_x86_processor_gets_a_message(processor, tmp_path):
     program = tmp_path / "program.mlir"
-    program.write_text(jax.jit(lambda x: x * x).lower(np.float32(2)).as_text())
-    command = ["qemu-x86_64", "-cpu", processor, sys.executable, "-m", "hlox", "bench", program]
+    program.write_text(jax.jit(lambda: jax.numpy.arange(1000.0) ** 2).lower().as_text())
+    command = ["qemu-x86_64", "-cpu", processor, sys.executable, "-m", "hlox", "run", program]
     environment = {name: value for name, value in os.environ.items() if not name.startswith("QEMU_")}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)
     assert done.returncode == 1
