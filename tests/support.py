@@ -49,5 +49,5 @@ def assert_only_expected_fail(failures, expected):
 
 
 def instruction_set():
-    """`avx2` or `avx512`."""
+    """`avx2`, `avx512` or `neon`."""
     return jax.devices()[0].client.platform_version.split()[-1]

@@ -41,8 +41,6 @@ fn through_binutils(source: &str, folder: &Path) -> Option<Vec<String>> {
         .arg(&object)
         .output()
         .ok()?;
-    // qemu starts a missing program and only then fails.
-    (assembled.status.code() != Some(127)).then_some(())?;
     assert!(assembled.status.success(), "{}", String::from_utf8_lossy(&assembled.stderr));
     // The disassembler passes over words that are marked as data.
     Command::new("aarch64-linux-gnu-strip").arg(&object).status().unwrap();

@@ -84,6 +84,10 @@ impl Kernel {
         Self { function, engine: setup.engine, result }
     }
 
+    pub fn listing(&self, isa: Isa) -> String {
+        hlox_native::disassemble(&hlox_native::compile(&self.function, isa).unwrap())
+    }
+
     /// The bits of each element of the result.
     pub fn run(&self, operands: &[Literal]) -> Vec<u128> {
         let count = operands[0].ty().count();

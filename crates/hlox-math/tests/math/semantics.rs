@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use hlox_ir::{BinaryOp, Direction, ElementType, Literal, Op, Scalar, TensorType, UnaryOp};
+use hlox_native::Isa;
 
 use crate::agreement::agree;
 use crate::harness::{Engine, Form, Kernel, Setup};
@@ -209,5 +210,21 @@ fn single_precision_functions_keep_full_width() {
             _ => None,
         };
         assert!(defined.is_none() || hlox_math::widest_kind(&op, ElementType::F32).bits() == 32, "{op:?}");
+    }
+}
+
+/// The generator knows these two by the ops that spell them.
+#[test]
+fn maximum_and_minimum_are_one_instruction_on_arm() {
+    let setup = Setup { engine: Engine::Native(Isa::Neon), vector_bytes: 16, parts: 1 };
+    for ty in [ElementType::F32, ElementType::F64] {
+        for (op, name) in [(BinaryOp::Maximum, "fmax"), (BinaryOp::Minimum, "fmin")] {
+            for second in [Form::Varying, Form::Constant] {
+                let kernel =
+                    Kernel::new(&Op::Binary(op), &[(ty, Form::Varying, 0), (ty, second, 0)], ty, setup);
+                let listing = kernel.listing(Isa::Neon);
+                assert!(listing.contains(name) && listing.matches(": f").count() == 1, "{listing}");
+            }
+        }
     }
 }
