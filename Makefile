@@ -44,7 +44,7 @@ test-ptx: install-dev
 # The installed package and the corpus, for a machine that has a GPU but no Rust and no network.
 gpu-bundle: $(BIN)/pip
 	rm -rf $(BUNDLE)
-	MATURIN_PEP517_ARGS='--strip' $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE) .
+	MATURIN_PEP517_ARGS='--profile release --strip' $(BIN)/pip install --quiet --no-deps --no-compile --target $(BUNDLE) .
 	$(if $(wildcard $(CORPUS_ARCHIVE)),cp $(CORPUS_ARCHIVE) $(BUNDLE)/corpus.tar.xz)
 
 # Uses the machine's own Python, with its JAX.

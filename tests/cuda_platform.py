@@ -173,10 +173,10 @@ def test_a_large_product_is_a_librarys():
 
 def test_a_large_convolution_and_its_gradients_are_a_librarys():
     def gradients(x, w, dy):
-        y, pull_back = jax.vjp(lambda x, w: lax.conv(x, w, (1, 1), "SAME"), x, w)
+        y, pull_back = jax.vjp(lambda x, w: lax.conv(x, w, (2, 2), "SAME"), x, w)
         return y, pull_back(dy)
 
-    args = normal(4, 96, 20, 20), normal(100, 96, 3, 3), normal(4, 100, 20, 20)
+    args = normal(4, 96, 40, 40), normal(100, 96, 3, 3), normal(4, 100, 20, 20)
     assert statistics(gradients, *args)["backend:library-calls"] == 3
     assert_as_on_cpu(gradients, *args, tolerance=1e-5)
 

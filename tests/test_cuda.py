@@ -129,3 +129,8 @@ def test_ptx_needs_no_gpu(program, architecture):
         "-m", "hlox", "compile", program, "--target", "cuda", "--emit", "ptx", "--arch", architecture
     )
     assert f".target {architecture}" in done.stdout and ".entry" in done.stdout
+
+
+def test_explain_does_not_pass_the_cpu_off_as_a_gpu(program):
+    done = run_python("-m", "hlox", "explain", program, "--target", "cuda")
+    assert done.returncode == 1 and "only with the CPU" in done.stderr

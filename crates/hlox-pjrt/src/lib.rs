@@ -1,8 +1,8 @@
 //! The PJRT plugin through which JAX uses hlox.
 //!
 //! [`abi`] declares the C interface in types that are safe to use, and each other module answers
-//! the calls about one kind of object. All work is done inside the call that
-//! asks for it, so buffers are ready from birth and errors are returned at once.
+//! the calls about one kind of object. On the CPU all work is done inside the call that asks for it,
+//! so buffers are ready from birth and errors are returned at once. [`cuda`] only queues a GPU's.
 
 mod abi;
 mod analysis;

@@ -30,6 +30,9 @@ pub enum Error {
     /// Tensors on a GPU were given to a program for the CPU.
     #[error("the program was compiled for the CPU, so it cannot run on a GPU's tensors")]
     NotForGpu,
+    /// Something that only the CPU can do was asked of a compiler for a GPU.
+    #[error("`{0}` works only with the CPU as the target")]
+    OnlyOnCpu(&'static str),
     /// The interpreter cannot run the program, or the program failed.
     #[error(transparent)]
     Interpreter(#[from] hlox_interp::InterpError),

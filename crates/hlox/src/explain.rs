@@ -29,13 +29,15 @@ impl Compiler {
     /// # Ok::<(), hlox::Error>(())
     /// ```
     pub fn explain(&self, module: &Module, inputs: &[impl Input]) -> Result<Report, Error> {
-        let (signature, mut compiler) = (module.signature(), self.clone());
+        if self.options().processor != Processor::Cpu {
+            return Err(Error::OnlyOnCpu("explain"));
+        }
+        let signature = module.signature();
         signature.check_tensors(inputs)?;
-        compiler.options_mut().processor = Processor::Cpu;
         let resolver = |op: &Op, types: &[TensorType]| self.resolve(op, types);
 
         let start = Instant::now();
-        let optimized = compiler.optimize(module)?;
+        let optimized = self.optimize(module)?;
         let graph = optimized.physical.ir();
         let plain = isolated(|| Ok(hlox_cpu::compile(graph, &resolver)?))?;
         let shuffler = isolated(|| Shuffler::compile(&optimized.shuffles))?;
