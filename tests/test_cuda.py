@@ -132,5 +132,5 @@ def test_ptx_needs_no_gpu(program, architecture):
 
 
 def test_explain_does_not_pass_the_cpu_off_as_a_gpu(program):
-    done = run_python("-m", "hlox", "explain", program, "--target", "cuda")
+    done = run_python("-m", "hlox", "explain", program, "--target", "cuda", "--output", "-")
     assert done.returncode == 1 and "only with the CPU" in done.stderr
