@@ -6,10 +6,8 @@ import threading
 
 from hlox import _library
 
-
-@_library.Question
-def _raises() -> bool:
-    return signal.getsignal(signal.SIGINT) is signal.default_int_handler
+# The library keeps its address, so it must outlive every call.
+_raises = _library.Question(lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler)
 
 
 def enable() -> None:
