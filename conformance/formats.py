@@ -60,18 +60,19 @@ def differences(function: Callable[..., Any], arguments: Any, compare: Compare) 
     with jax.default_device("cpu"):
         lowered = jax.jit(flat, keep_unused=True).lower(*leaves)
         compiled: Any = lowered.compile()
-        # JAX will not promise that every custom call keeps its meaning.
-        targets = set(re.findall(r"custom_call @(\w+)", lowered.as_text()))
-        checks = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
-        exported = jax.export.export(jax.jit(flat), platforms=["cpu"], disabled_checks=checks)(*leaves)
     in_full = _hlo.HloPrintOptions()
     in_full.print_large_constants = True
     computation: Any = lowered.compiler_ir("hlo")
     programs = {
         "HLO": computation.as_hlo_text(print_large_constants=True).encode(),
         "optimised HLO": compiled.runtime_executable().hlo_modules()[0].to_string(in_full).encode(),
-        "export": bytes(exported.serialize()),
     }
+    # JAX will not promise that every custom call keeps its meaning, and cannot export a callback.
+    targets = set(re.findall(r"custom_call @(\w+)", lowered.as_text()))
+    checks = [jax.export.DisabledSafetyCheck.custom_call(target) for target in targets]
+    if not any("callback" in target for target in targets):
+        exported = jax.export.export(jax.jit(flat), platforms=["cpu"], disabled_checks=checks)(*leaves)
+        programs["export"] = bytes(exported.serialize())
     inputs, want = [np.asarray(plain(a)) for a in leaves], [np.asarray(a) for a in compiled(*leaves)]
     found = {}
     for name, program in programs.items():

@@ -8,14 +8,13 @@ import subprocess
 import sys
 import zlib
 
+import hlox
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
 from support import run_python
-
-import hlox
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\">&amp;'"
 
@@ -61,6 +60,15 @@ def test_a_kernel_has_its_work_time_source_and_assembly():
     assert {"simplify", "merge", "lower"} <= {step["name"] for step in report["passes"]}
     assert report["memory"]["arguments"] == 4 * 256 * (384 + 192)
     assert f"{__file__}:{line['number']}" in repr(explained)
+
+
+def test_an_op_inside_one_of_jax_s_functions_has_the_line_of_the_call():
+    def ordered(x):
+        return jnp.sort(x)
+
+    report = contents(hlox.explain(ordered, np.arange(1000, dtype=np.int32)).html)
+    (routine,) = items_of(report, "routine")
+    assert [report["lines"][line]["text"] for line in routine["lines"]] == ["return jnp.sort(x)"]
 
 
 def test_a_copied_carry_has_its_reason(loop):

@@ -42,14 +42,14 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     Callbacks such as ``jax.debug.print`` run each time that the program does.
     """
     import jax
+    import numpy as np
 
     from hlox import _jax_private, plugin
 
     jax.devices()  # JAX loads its plugins, and with them hlox's lowering rules.
     jitted = fn if isinstance(fn, jax.stages.Wrapped) else jax.jit(fn)
     program, arrays = _jax_private.lower_call(plugin.PLATFORM, jitted, args, kwargs)
-    addresses = [ctypes.cast(ctypes.c_char_p(program), ctypes.c_void_p), *(a.ctypes.data for a in arrays)]
-    lengths = [len(program), *(array.nbytes for array in arrays)]
+    buffers = [np.frombuffer(program, np.uint8), *arrays]
     sources: list[ctypes.Array[ctypes.c_char]] = []
     texts: list[str] = []
 
@@ -60,9 +60,9 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         return ctypes.addressof(sources[-1])
 
     succeeded = _library.load().hlox_explain(
-        len(lengths),
-        (ctypes.c_void_p * len(lengths))(*addresses),
-        (ctypes.c_size_t * len(lengths))(*lengths),
+        len(buffers),
+        (ctypes.c_void_p * len(buffers))(*(buffer.ctypes.data for buffer in buffers)),
+        (ctypes.c_size_t * len(buffers))(*(buffer.nbytes for buffer in buffers)),
         _library.ReadSource(read_source),
         _library.TakeText(lambda address, length: texts.append(ctypes.string_at(address, length).decode())),
     )

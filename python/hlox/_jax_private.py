@@ -151,4 +151,4 @@ def _to_numpy(leaf: Any) -> np.ndarray[Any, Any]:
     dtype = jax.typeof(leaf).dtype
     if jax.dtypes.issubdtype(dtype, jax.dtypes.prng_key):
         return np.asarray(jax.random.key_data(leaf), order="C")
-    return np.require(leaf, dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    return np.asarray(np.require(leaf, dtype, ["C_CONTIGUOUS", "ALIGNED"]))

@@ -81,7 +81,8 @@ function showCopies() {
     timeColumn((copy) => itemOf(copy).seconds),
   ];
   const open = (copy) => reveal(itemOf(copy));
-  if (report.copies.length) table(byId("copies"), columns, report.copies, { sortedBy: columns[4], open });
+  const copies = report.copies.toSorted((a, b) => b.is_carry - a.is_carry);
+  if (copies.length) table(byId("copies"), columns, copies, { sortedBy: columns[4], open });
 }
 
 function showPeak({ item, bytes }) {

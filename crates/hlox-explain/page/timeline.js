@@ -74,7 +74,7 @@ class Timeline {
       context.fillStyle = colour(familyOf(item));
       context.fillRect(left, floor + 6, right - left - (right - left > 4 ? 1 : 0), CHART.strip);
       if (item !== state.selected) continue;
-      Object.assign(context, { fillStyle: colour("heat"), globalAlpha: 0.25 });
+      Object.assign(context, { fillStyle: colour("heat"), globalAlpha: 0.16 });
       context.fillRect(left, CHART.top, Math.max(2, right - left), CHART.height + 6);
       context.globalAlpha = 1;
     }

@@ -16,7 +16,7 @@ const TITLE_OPS: usize = 3;
 #[derive(Default)]
 pub struct Outline {
     pub report: Report,
-    /// Each with the items that it times.
+    /// Each with the items that it times. Every block's last is empty, and times the clock there.
     pub spans: Vec<(Span, Range<usize>)>,
     lines: IndexSet<(String, u32)>,
 }
@@ -60,6 +60,13 @@ impl Outline {
             program.kernels.iter().zip(&analysis.kernels).enumerate().map(listing).chain([driver]).collect();
         report.lines =
             outline.lines.drain(..).map(|(file, number)| Line { file, number, text: None }).collect();
+        // An item without a line, such as the copy of a carry, has that of the control flow round it.
+        for number in (0..report.items.len()).rev() {
+            let item = &report.items[number];
+            if let Some(owner) = report.blocks[item.block].owner.filter(|_| item.lines.is_empty()) {
+                report.items[number].lines = report.items[owner].lines.clone();
+            }
+        }
         report.threads = hlox_runtime::threads();
         report.memory.constants = program.constants.iter().map(|constant| constant.ty().bytes()).sum();
         outline
@@ -110,6 +117,9 @@ impl<'a> Walk<'a> {
             let items = first..self.outline.report.items.len();
             self.outline.spans.push((Span { procedure: self.block, steps: positions }, items));
         }
+
+        let end = self.outline.report.items.len();
+        self.outline.spans.push((Span { procedure: self.block, steps: start..start }, end..end));
 
         // Until now, `reader` has held the number of the buffer that is read.
         for copy in &mut self.outline.report.copies[first_copy..] {

@@ -1,29 +1,27 @@
 //! Times a program as it is, and then each of its items in a copy that has probes.
 //!
-//! A probe takes some tens of nanoseconds. What an empty span measures is taken off every span, and if
-//! the spans still add up to more than a plain run, they are scaled down to it.
+//! A probe takes some tens of nanoseconds. What an empty span of the same block measures is taken off,
+//! and if the spans still add up to more than a plain run, they are scaled down to it.
 
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use hlox_cpu::{Error, Executable, Probes, Reading, Span};
+use hlox_cpu::{Error, Executable, Probes, Reading};
 use hlox_ir::{Module, Resolver};
 use hlox_plan::Program;
 
 use crate::outline::Outline;
-use crate::{Kind, Report};
+use crate::{Item, Kind, Report};
 
 /// How long the program is run in each of its two forms, unless that is too short for one run.
 const BUDGET: Duration = Duration::from_millis(300);
 const MAX_RUNS: usize = 201;
-/// The first few find the clock's code out of the cache.
-const EMPTY_SPANS: usize = 8;
 
 /// A report that waits for its measurements.
 pub struct Timer {
     report: Report,
     probes: Probes,
-    /// The items of each span, after the empty ones.
+    /// The items of each span.
     items: Vec<Range<usize>>,
 }
 
@@ -49,8 +47,6 @@ impl Timer {
         resolver: Resolver,
     ) -> Result<(Self, Executable), Error> {
         let (spans, items): (Vec<_>, _) = outline.spans.into_iter().unzip();
-        let empty = (0..EMPTY_SPANS).map(|_| Span { procedure: program.procedures.len() - 1, steps: 0..0 });
-        let spans: Vec<_> = empty.chain(spans).collect();
         let (executable, probes) = hlox_cpu::compile_with_probes(module, program, &spans, resolver)?;
         Ok((Self { report: outline.report, probes, items }, executable))
     }
@@ -62,9 +58,9 @@ impl Timer {
         (self.report.seconds, self.report.runs) =
             (least(times.iter().map(Duration::as_secs_f64)), times.len());
         let runs = samples(BUDGET, || run(true).map(|_| self.probes.take()))?;
-        self.read(&runs);
+        let gross = self.read(&runs);
         let report = &mut self.report;
-        share_among_threads(report);
+        share_among_threads(report, &gross);
         let kernels = report.items.iter().map(|item| item.seconds).sum::<f64>();
         let scale = if kernels > report.seconds { report.seconds / kernels } else { 1.0 };
         for number in 0..report.items.len() {
@@ -73,14 +69,22 @@ impl Timer {
         Ok(self.report)
     }
 
-    fn read(&mut self, runs: &[Vec<Reading>]) {
+    /// Sets each item's calls and time. Returns the times with probes and inner blocks, at each span's first item.
+    fn read(&mut self, runs: &[Vec<Reading>]) -> Vec<f64> {
+        let mut gross = vec![0.0; self.report.items.len()];
         let best =
             |span: usize, read: &dyn Fn(&Reading) -> f64| least(runs.iter().map(|run| read(&run[span])));
-        let empty = (0..EMPTY_SPANS).map(|span| best(span, &|reading| reading.seconds));
-        let overhead = least(empty);
-        for (span, items) in (EMPTY_SPANS..).zip(&self.items) {
+        // Each block's empty span comes after its others.
+        let mut overhead = 0.0;
+        for (span, items) in self.items.iter().enumerate().rev() {
             let calls = best(span, &|reading| reading.calls as f64);
-            let seconds = (best(span, &|reading| reading.seconds) - calls * overhead).max(0.0);
+            let seconds = best(span, &|reading| reading.seconds);
+            if items.is_empty() {
+                overhead = seconds;
+                continue;
+            }
+            gross[items.start] = seconds;
+            let seconds = (seconds - overhead).max(0.0);
             let part =
                 |part: usize| best(span, &|reading| reading.parts.get(part).map_or(1.0, |&seconds| seconds));
             let parts: Vec<_> = (0..items.len()).map(part).collect();
@@ -90,21 +94,27 @@ impl Timer {
                 item.seconds = if item.is_control_flow() { 0.0 } else { seconds * part / whole };
             }
         }
+        gross
     }
 }
 
-/// Chunks run side by side, so what their probes add up to is several threads' time.
-fn share_among_threads(report: &mut Report) {
-    let mut sharers = vec![1; report.blocks.len()];
+/// Chunks run side by side, so their probes add up several threads' time. How many is seen by comparing
+/// the `gross` times inside a step with its own.
+fn share_among_threads(report: &mut Report, gross: &[f64]) {
+    let mut sharers = vec![(1, 1.0); report.blocks.len()];
     // A block comes before the block of its owner.
     for (number, block) in report.blocks.iter().enumerate().rev() {
-        let Some(owner) = block.owner.map(|owner| &report.items[owner]) else { continue };
-        sharers[number] =
-            sharers[owner.block].max(if owner.kind == Kind::Chunks { owner.threads } else { 1 });
+        let Some(owner) = block.owner else { continue };
+        let Item { kind, threads, block: outer, .. } = report.items[owner];
+        sharers[number] = sharers[outer];
+        if kind == Kind::Chunks && sharers[outer].0 == 1 && gross[owner] > 0.0 {
+            let inside: f64 = block.items.iter().map(|&item| gross[item]).sum();
+            sharers[number] = (threads, (inside / gross[owner]).clamp(1.0, threads as f64));
+        }
     }
-    for item in report.items.iter_mut().filter(|item| sharers[item.block] > 1) {
-        item.threads = sharers[item.block];
-        item.seconds /= item.threads as f64;
+    for item in report.items.iter_mut().filter(|item| sharers[item.block].0 > 1) {
+        let (threads, busy) = sharers[item.block];
+        (item.threads, item.seconds) = (threads, item.seconds / busy);
     }
 }
 

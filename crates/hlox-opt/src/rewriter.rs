@@ -115,7 +115,7 @@ impl<'a> Rewriter<'a> {
             && self.walk.inlines(callee)
         {
             self.walk.count(Builtin::Inline, 1);
-            return self.inline(callee, operands).into();
+            return self.at(node, |g| g.inline(callee, operands)).into();
         }
         let op = match node.op.regions().is_empty() {
             true => node.op.clone(),
@@ -136,11 +136,20 @@ impl<'a> Rewriter<'a> {
     pub fn standing_for<R>(&mut self, node: &Node, build: impl FnOnce(&mut Self) -> R) -> R {
         let inherited =
             node.annotations.is_some().then(|| (discriminant(&node.op), node.annotations.clone()));
-        let location = replace(&mut self.builder.location, node.location.clone());
         let outer = (replace(&mut self.inherited, inherited), replace(&mut self.depth, 0));
-        let built = build(self);
+        let built = self.at(node, build);
         (self.inherited, self.depth) = outer;
-        self.builder.location = location;
+        built
+    }
+
+    /// The ops of JAX's own functions have no location, and so keep that of the call.
+    fn at<R>(&mut self, node: &Node, build: impl FnOnce(&mut Self) -> R) -> R {
+        if node.location.position().is_none() {
+            return build(self);
+        }
+        let outer = replace(&mut self.builder.location, node.location.clone());
+        let built = build(self);
+        self.builder.location = outer;
         built
     }
 

@@ -52,13 +52,17 @@ impl<'a> Parser<'a> {
         Ok(Some(start))
     }
 
-    /// An op that names no source line keeps its position in the text.
+    /// An op that names no source line keeps its position in the text, unless others do. It is then
+    /// inside one of JAX's own functions, and the line of the call says more.
     pub(super) fn resolve_locations(&mut self) -> Result<()> {
-        let mut resolved = Resolved::default();
+        let (mut resolved, mut locations) = (Resolved::default(), Vec::new());
         for (slot, offset) in std::mem::take(&mut self.pending_locations) {
             self.offset = offset;
-            if let Some(location) = self.bracketed_location(&mut resolved)? {
-                self.program.locations[slot] = location;
+            locations.push((slot, self.bracketed_location(&mut resolved)?));
+        }
+        if locations.iter().any(|(_, location)| location.is_some()) {
+            for (slot, location) in locations {
+                self.program.locations[slot] = location.unwrap_or_default();
             }
         }
         for (id, offset) in std::mem::take(&mut self.pending_names) {
