@@ -220,6 +220,12 @@ def test_callbacks_run_once_for_each_device_and_once_for_a_global_array():
     assert sorted(seen[1:], key=str) == sorted([4.0, 6.0, 8.0, 10.0] * 2 + ["no operands"] * 8, key=str)
 
 
+def test_a_callback_may_use_jax_under_a_mesh():
+    with jax.set_mesh(mesh_on()):
+        body = lambda x: jax.pure_callback(lambda part: part + 1, x, x)
+        np.testing.assert_array_equal(jax.jit(manual(body)(mesh_on()))(np.zeros((2, 4))), 1)
+
+
 def addresses(array):
     return [shard.data.unsafe_buffer_pointer() for shard in array.addressable_shards]
 

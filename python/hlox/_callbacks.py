@@ -34,7 +34,9 @@ class _Callback:
     def run(self, inputs: Any, outputs: Any) -> None:
         # The function may keep its arguments, and the program will reuse their memory.
         arguments = [_array_at(inputs[i], aval).copy() for i, aval in enumerate(self.operands, self.tokens)]
-        values = self.function(*arguments)
+        # It may run on the thread that called the program, whose mesh is not for its arrays.
+        with _jax_private.outside_meshes():
+            values = self.function(*arguments)
         if len(values) != len(self.results):
             raise RuntimeError(
                 "Mismatched number of outputs from callback. "

@@ -1,12 +1,13 @@
 """Every use of JAX's private modules, which is what a new version of JAX may break."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import jax.interpreters.mlir
 import numpy as np
-from jax._src import array, callback, checkify, compilation_cache, core, debugging, xla_bridge
+from jax._src import array, callback, checkify, compilation_cache, config, core, debugging, mesh, xla_bridge
 from jax._src.export import _export
 from jax._src.interpreters import mlir
 from jax._src.lax.control_flow import conditionals
@@ -49,6 +50,18 @@ def allow_persistent_cache(platforms: set[str]) -> None:
         return bool(original(asked))
 
     compilation_cache.is_cache_used = is_cache_used
+
+
+@contextlib.contextmanager
+def outside_meshes() -> Iterator[None]:
+    """Hides this thread's mesh, as ``jax.set_mesh(None)`` would if it were allowed during a trace."""
+    abstract = config.abstract_mesh_context_manager.swap_local(mesh.empty_abstract_mesh)
+    concrete = config.device_context.swap_local(mesh.empty_concrete_mesh)
+    try:
+        yield
+    finally:
+        config.abstract_mesh_context_manager.set_local(abstract)
+        config.device_context.set_local(concrete)
 
 
 def declare_stable(targets: Iterable[str]) -> None:

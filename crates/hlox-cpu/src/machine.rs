@@ -50,6 +50,8 @@ struct Context<'a> {
     map: unsafe extern "C" fn(&Context, Driver, *const usize, usize, usize) -> usize,
     stop: &'a AtomicBool,
     machine: &'a Machine,
+    /// The thread that runs the driver, whose scratch memory is at `scratch`.
+    worker: usize,
     failure: &'a Mutex<Option<Failure>>,
 }
 
@@ -107,8 +109,17 @@ impl Machine {
         let arena = working.as_mut_ptr() as usize;
         let (constants, scratch) = (self.constant_addresses.as_ptr() as usize, arena + self.arena_bytes);
         let failure = Mutex::new(None);
-        let context =
-            Context { launch, host_call, constants, scratch, map, stop, machine: self, failure: &failure };
+        let context = Context {
+            launch,
+            host_call,
+            constants,
+            scratch,
+            map,
+            stop,
+            machine: self,
+            worker: 0,
+            failure: &failure,
+        };
         let _mode = IeeeMode::enter();
         hlox_runtime::refetch_instructions();
         // SAFETY: the entry is a driver, and stays within buffers of the sizes that it was compiled
@@ -125,15 +136,22 @@ impl Machine {
     }
 }
 
+impl Context<'_> {
+    /// The context of one `worker` of a loop that this driver has started.
+    fn of(&self, worker: usize) -> Self {
+        let (worker, stride) = (hlox_runtime::renumber(worker, self.worker), self.machine.scratch_stride);
+        Self { scratch: self.scratch - self.worker * stride + worker * stride, worker, ..*self }
+    }
+}
+
 unsafe extern "C" fn launch(context: &Context, task: Task, table: usize, units: usize, tile: usize) {
-    let (scratch, stride) = (context.scratch, context.machine.scratch_stride);
     hlox_runtime::parallel_for(units.div_ceil(tile), &|number, worker| {
         if context.stop.load(Relaxed) {
             return;
         }
         // SAFETY: the driver made the table for this function. Tiles write disjoint elements, and
         // no two running tasks have the same worker's scratch memory.
-        unsafe { task(table, number * tile, units.min((number + 1) * tile), scratch + worker * stride) }
+        unsafe { task(table, number * tile, units.min((number + 1) * tile), context.of(worker).scratch) }
     });
 }
 
@@ -146,10 +164,9 @@ unsafe extern "C" fn map(
 ) -> usize {
     // SAFETY: the caller lists that many addresses, and a stride for each.
     let (addresses, strides) = unsafe { slice::from_raw_parts(table, 2 * entries) }.split_at(entries);
-    hlox_runtime::parallel_for(count, &|number, worker| {
+    hlox_runtime::parallel_teams(count, &|number, worker| {
         let moved = |entry: usize, steps: usize| addresses[entry] + steps * strides[entry];
-        // The pool is taken meanwhile, so the callee's own launches run here, as worker 0.
-        let own = Context { scratch: context.scratch + worker * context.machine.scratch_stride, ..*context };
+        let own = context.of(worker);
         let arena = moved(entries - 1, if count <= hlox_runtime::threads() { number } else { worker });
         with_list((0..entries - 1).map(|entry| moved(entry, number)), |table| {
             // SAFETY: each call writes only its own parts, an arena that no other is using, and its

@@ -232,7 +232,8 @@ pub fn install(table: &mut Table) {
     // Null lists say that nothing is sharded. Left unanswered, jaxlib would instead have the
     // optimised program printed and parsed after every compilation.
     fn shardings(sharded: Option<&Sharded>, side: usize) -> [usize; 3] {
-        sharded.and_then(|sharded| sharded.shardings.as_ref()).map_or([0; 3], |both| both[side].words())
+        let strings = sharded.and_then(|sharded| Some(&sharded.shardings.as_ref()?[side]));
+        strings.filter(|strings| !strings.lengths.is_empty()).map_or([0; 3], Strings::words)
     }
     table.infallible(|call: &mut ShardingsExecutableParameterShardings| {
         call.num_parameters.write(shardings(call.executable.sharded.as_ref(), 0));

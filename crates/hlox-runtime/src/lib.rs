@@ -12,6 +12,6 @@ pub use code_memory::{CodeMemory, refetch_instructions};
 pub use float_mode::IeeeMode;
 pub use machine::{Caches, caches, threads};
 pub use memory::{Memory, OutOfMemory};
-pub use pool::{parallel_each, parallel_for};
+pub use pool::{parallel_each, parallel_for, parallel_teams, renumber};
 pub use shared_bytes::SharedBytes;
 pub use transient::{Transient, with_list};

@@ -3,10 +3,11 @@
 //! Each thread has a slot that holds its share of the current loop's tasks. It takes from the front
 //! of its own share, so that successive loops find their data in the same core's cache, and then
 //! from the back of the others. The caller is thread 0, and waits only for tasks that were taken,
-//! never for a worker as such.
+//! never for a worker as such. A loop of few tasks can give each a team of slots for its own loops.
 #![allow(unsafe_code)]
 
 use std::any::Any;
+use std::cell::Cell;
 use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
@@ -33,25 +34,59 @@ const WORKER_STACK_BYTES: usize = 16 << 20;
 static BUSY: AtomicBool = AtomicBool::new(false);
 static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
 
+thread_local! {
+    /// The slots that the running task alone may fill, and the number of its thread.
+    static TEAM: Cell<Option<(Crew, usize)>> = const { Cell::new(None) };
+}
+
 type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 /// Calls `f(task, worker)` for every task below `tasks`, and returns when all have finished.
 ///
-/// `worker` is below [`threads`], and no two running tasks of one call share it. While the pool
-/// serves another call, the tasks run on the calling thread. A task's panic resumes in the caller.
-/// Every task runs in the caller's floating-point mode.
+/// `worker` is below [`threads`], and no two running tasks of one call share it. The caller's is 0. While
+/// the pool serves another call, the tasks run on the calling thread, or on its team. A task's panic
+/// resumes in the caller. Every task runs in the caller's floating-point mode.
 pub fn parallel_for(tasks: usize, f: &(dyn Fn(usize, usize) + Sync)) {
-    let worth_sharing = (2..=u32::MAX as usize).contains(&tasks) && threads() > 1;
-    if !worth_sharing || BUSY.load(Relaxed) || BUSY.swap(true, Acquire) {
-        return (0..tasks).for_each(|task| f(task, 0));
+    share(tasks, false, f);
+}
+
+/// As [`parallel_for`], but with threads to spare each task gets a team of them for its own loops.
+///
+/// Those loops number their workers as [`renumber`] says.
+pub fn parallel_teams(tasks: usize, f: &(dyn Fn(usize, usize) + Sync)) {
+    share(tasks, true, f);
+}
+
+/// Exchanges 0 and `caller`. That turns the `worker` of a loop in a task that `caller` runs into the
+/// `worker` of the outer loop, and back.
+#[inline]
+pub fn renumber(worker: usize, caller: usize) -> usize {
+    match worker {
+        0 => caller,
+        _ if worker == caller => 0,
+        _ => worker,
     }
-    let job =
-        Job { f, control: Control::current(), unfinished: AtomicUsize::new(tasks), panic: Mutex::new(None) };
-    Pool::get().run(&job, tasks);
-    BUSY.store(false, Release);
-    if let Some(payload) = job.panic.into_inner().unwrap_or_else(PoisonError::into_inner) {
-        panic::resume_unwind(payload);
+}
+
+#[inline]
+fn share(tasks: usize, forms_teams: bool, f: Task) {
+    let alone = || (0..tasks).for_each(|task| f(task, 0));
+    if !(2..=u32::MAX as usize).contains(&tasks) || threads() == 1 {
+        return alone();
     }
+    let outcome = if !BUSY.load(Relaxed) && !BUSY.swap(true, Acquire) {
+        let step = if forms_teams { (threads() / tasks).max(1) } else { 1 };
+        let outcome = Pool::get().run(f, tasks, Crew { first: 0, step, width: threads() }, 0);
+        BUSY.store(false, Release);
+        outcome
+    } else if let Some((team, caller)) = TEAM.take() {
+        let outcome = Pool::get().run(f, tasks, team, caller);
+        TEAM.set(Some((team, caller)));
+        outcome
+    } else {
+        return alone();
+    };
+    outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
 }
 
 /// Calls `f` on every item in parallel, and gives the results in order. An item may be a mutable
@@ -73,9 +108,41 @@ pub fn parallel_each<T: Send, R: Send>(
     })
 }
 
+/// The evenly spaced slots that a loop fills. With gaps, each has one task, and leads a team of those up
+/// to the next.
+#[derive(Clone, Copy)]
+struct Crew {
+    first: usize,
+    step: usize,
+    width: usize,
+}
+
+impl Crew {
+    const FIELD_BITS: u32 = 21;
+
+    fn slot(self, position: usize) -> usize {
+        self.first + position * self.step
+    }
+
+    fn pack(self) -> u64 {
+        [self.first, self.step, self.width]
+            .iter()
+            .fold(0, |word, &field| word << Self::FIELD_BITS | field as u64)
+    }
+
+    fn unpack(word: u64) -> Self {
+        let field =
+            |position: u32| (word >> (position * Self::FIELD_BITS)) as usize % (1 << Self::FIELD_BITS);
+        Self { first: field(2), step: field(1), width: field(0) }
+    }
+}
+
 /// One loop. It lives on the caller's stack until no task is unfinished.
 struct Job<'a> {
     f: Task<'a>,
+    crew: Crew,
+    /// The number of the thread that started it.
+    caller: usize,
     control: Control,
     unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
@@ -84,9 +151,20 @@ struct Job<'a> {
 impl Job<'_> {
     fn run(&self, tasks: Range<usize>, worker: usize) {
         let _mode = self.control.impose();
-        let run_all = AssertUnwindSafe(|| tasks.for_each(|task| (self.f)(task, worker)));
+        let has_team = self.crew.step > 1;
+        if has_team {
+            TEAM.set(Some((
+                Crew { first: self.crew.slot(tasks.start), step: 1, width: self.crew.step },
+                worker,
+            )));
+        }
+        let run_all =
+            AssertUnwindSafe(|| tasks.for_each(|task| (self.f)(task, renumber(worker, self.caller))));
         if let Err(payload) = panic::catch_unwind(run_all) {
             self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
+        }
+        if has_team {
+            TEAM.set(None);
         }
     }
 }
@@ -98,8 +176,8 @@ struct Slot {
     share: AtomicU64,
     /// The [`Job`] of those tasks; to be read only after taking one.
     job: AtomicPtr<()>,
-    /// How many slots that job has filled.
-    width: AtomicUsize,
+    /// The packed [`Crew`] of that job.
+    crew: AtomicU64,
     asleep: AtomicBool,
     thread: OnceLock<Thread>,
 }
@@ -160,7 +238,7 @@ struct Pool {
 }
 
 impl Pool {
-    /// The pool of this process, started on first use. The caller holds [`BUSY`].
+    /// The pool of this process, started on first use. The caller holds [`BUSY`], or has a team.
     fn get() -> &'static Pool {
         // SAFETY: the pointer is null or comes from a leaked box.
         unsafe { POOL.load(Relaxed).as_ref() }.unwrap_or_else(Self::start)
@@ -191,42 +269,47 @@ impl Pool {
         pool
     }
 
-    fn run(&self, job: &Job, tasks: usize) {
-        let width = tasks.min(self.slots.len());
+    fn run(&self, f: Task, tasks: usize, crew: Crew, caller: usize) -> thread::Result<()> {
+        let (crew, unfinished) = (Crew { width: tasks.min(crew.width), ..crew }, AtomicUsize::new(tasks));
+        let job = Job { f, crew, caller, control: Control::current(), unfinished, panic: Mutex::new(None) };
         // Backwards, so that a thread that sees its share knows that those it wakes have theirs.
-        for (worker, slot) in self.slots[..width].iter().enumerate().rev() {
-            let [first, end] = [worker, worker + 1].map(|edge| (edge * tasks).div_ceil(width) as u64);
-            slot.job.store(ptr::from_ref(job).cast_mut().cast(), Relaxed);
-            slot.width.store(width, Relaxed);
+        for position in (0..crew.width).rev() {
+            let [first, end] =
+                [position, position + 1].map(|edge| (edge * tasks).div_ceil(crew.width) as u64);
+            let slot = &self.slots[crew.slot(position)];
+            slot.job.store(ptr::from_ref(&job).cast_mut().cast(), Relaxed);
+            slot.crew.store(crew.pack(), Relaxed);
             slot.share.store(first | end << 32, Release);
         }
-        self.work(0);
+        self.work(caller, crew, 0);
         let finished = || job.unfinished.load(Acquire) == 0;
         while !spin_until(finished, SPIN) {
             thread::yield_now();
         }
+        job.panic.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
     }
 
     fn serve(&self, worker: usize) {
         loop {
             self.slots[worker].wait_for_tasks();
-            self.work(worker);
+            let crew = Crew::unpack(self.slots[worker].crew.load(Relaxed));
+            self.work(worker, crew, (worker - crew.first) / crew.step);
         }
     }
 
-    /// Runs tasks until none is left to take.
-    fn work(&self, worker: usize) {
-        let width = self.slots[worker].width.load(Relaxed);
-        self.wake_followers(worker, width);
-        for owner in (worker..width).chain(0..worker) {
-            self.slots[owner].drain(worker, owner == worker);
+    /// Runs tasks until none is left to take, beginning at one position of the crew.
+    fn work(&self, worker: usize, crew: Crew, position: usize) {
+        self.wake_followers(crew, position);
+        for owner in (position..crew.width).chain(0..position) {
+            self.slots[crew.slot(owner)].drain(worker, owner == position);
         }
     }
 
-    fn wake_followers(&self, worker: usize, width: usize) {
+    fn wake_followers(&self, crew: Crew, position: usize) {
         // Either a follower sees its share before it parks, or this thread sees it asleep.
         fence(SeqCst);
-        for slot in self.slots[..width].iter().skip(worker * WAKE_FAN_OUT + 1).take(WAKE_FAN_OUT) {
+        for follower in (position * WAKE_FAN_OUT + 1..crew.width).take(WAKE_FAN_OUT) {
+            let slot = &self.slots[crew.slot(follower)];
             if slot.asleep.load(Relaxed)
                 && slot.asleep.swap(false, Relaxed)
                 && let Some(thread) = slot.thread.get()

@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::{panic, thread};
 
-use hlox_runtime::{Memory, OutOfMemory, caches, parallel_each, parallel_for, threads};
+use hlox_runtime::{
+    Memory, OutOfMemory, caches, parallel_each, parallel_for, parallel_teams, renumber, threads,
+};
 
 fn runs_each_task_once(tasks: usize) -> bool {
     let runs: Vec<_> = (0..tasks).map(|_| AtomicUsize::new(0)).collect();
@@ -57,6 +59,32 @@ fn a_forked_child_runs_loops() {
         }
     };
     assert_eq!(status, 0);
+}
+
+#[test]
+fn teams_never_share_a_thread() {
+    if threads() != 7 {
+        let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+        let done = again.arg("teams_never_share_a_thread").env("HLOX_NUM_THREADS", "7").output().unwrap();
+        return assert!(done.status.success(), "{done:?}");
+    }
+    let running: Vec<_> = (0..threads()).map(|_| AtomicBool::new(false)).collect();
+    let (runs, has_help) = (AtomicUsize::new(0), AtomicBool::new(false));
+    for teams in (2..=4).cycle().take(60) {
+        parallel_teams(teams, &|_, leader| {
+            for _ in 0..2 {
+                parallel_for(5, &|_, worker| {
+                    let own = &running[renumber(worker, leader)];
+                    assert!(!own.swap(true, SeqCst));
+                    thread::sleep(std::time::Duration::from_micros(100));
+                    has_help.fetch_or(worker != 0, SeqCst);
+                    runs.fetch_add(1, SeqCst);
+                    own.store(false, SeqCst);
+                });
+            }
+        });
+    }
+    assert_eq!((runs.into_inner(), has_help.into_inner()), (60 * 3 * 2 * 5, true));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod allocation;
 mod calls;
+mod devices;
 mod files;
 mod graphs;
 mod saved;
