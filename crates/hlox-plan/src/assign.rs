@@ -10,8 +10,12 @@ use hlox_ir::ElementType;
 use crate::arena::Lifetime;
 use crate::notes::CopyReason;
 use crate::order::Accesses;
+use crate::planner::Role;
 use crate::task::{Buffer, Draft, Origin, Task};
 use crate::{BufferId, Device, Nest, tile};
+
+/// Threads that kept updating neighbouring rows smaller than this would contend for cache lines.
+pub(crate) const MIN_UNSHARED_ROW_BYTES: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Home {
@@ -59,19 +63,14 @@ struct Assigner<'d, 'a> {
     assignment: Assignment,
 }
 
-pub(crate) fn assign(
-    draft: &mut Draft,
-    parameters: usize,
-    min_rotated_bytes: Option<usize>,
-    device: Device,
-) -> Assignment {
+pub(crate) fn assign(draft: &mut Draft, parameters: usize, role: Role, device: Device) -> Assignment {
     let mut is_tied = vec![false; parameters];
     draft.ties.iter().for_each(|&(parameter, _)| is_tied[parameter] = true);
     let mut assigner = Assigner { draft, device, parameters, is_tied, assignment: Assignment::default() };
     assigner.copy_before_updates();
     assigner.form_chains();
-    let mut moves = assigner.place_results();
-    if let Some(least) = min_rotated_bytes {
+    let mut moves = assigner.place_results(role);
+    if let Role::LoopBody { min_rotated_bytes: Some(least) } = role {
         assigner.rotate(&mut moves, least);
     }
     assigner.copy_results(moves);
@@ -217,7 +216,7 @@ impl Assigner<'_, '_> {
             || end == start && start > 0 && self.may_overwrite(&self.draft.tasks[start - 1], last, first)
     }
 
-    fn place_results(&mut self) -> Vec<Move> {
+    fn place_results(&mut self, role: Role) -> Vec<Move> {
         let mut destinations: Vec<_> = (0..self.draft.results.len()).map(Home::Result).collect();
         self.draft
             .ties
@@ -231,7 +230,10 @@ impl Assigner<'_, '_> {
             }
             let is_free = match destination {
                 Home::Parameter(parameter) => self.can_follow(BufferId::new(parameter), source),
-                _ => true,
+                _ => {
+                    let Chain { first, last, lifetime, .. } = *self.chain(source);
+                    role != Role::Row || first == last || lifetime.bytes >= MIN_UNSHARED_ROW_BYTES
+                }
             };
             if home == Home::Temporary && is_free {
                 self.chain(source).home = destination;

@@ -25,9 +25,13 @@ const MIN_ROTATED_BYTES: usize = 1024;
 const MIN_ROTATED_GPU_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Role {
+pub(crate) enum Role {
     Plain,
-    LoopBody { min_rotated_bytes: Option<usize> },
+    /// One of several calls side by side, each with its own row of every result.
+    Row,
+    LoopBody {
+        min_rotated_bytes: Option<usize>,
+    },
 }
 
 type Ties = Vec<(usize, usize)>;
@@ -101,10 +105,7 @@ impl Planner<'_> {
         if let Some(&known) = self.procedures.get(&key) {
             return Ok(known);
         }
-        let (is_loop_body, min_rotated_bytes) = match role {
-            Role::Plain => (false, None),
-            Role::LoopBody { min_rotated_bytes } => (true, min_rotated_bytes),
-        };
+        let is_loop_body = matches!(role, Role::LoopBody { .. });
         let mut draft = draft::draft(region, ties, self.device)?;
         self.lap("draft");
         self.program.stats.merged_nests += merge::merge(&mut draft);
@@ -112,8 +113,7 @@ impl Planner<'_> {
         self.lap("merge");
         self.program.stats.grouped_nests += tile::tile(&mut draft, self.device);
         self.lap("schedule and tile");
-        let assignment =
-            assign::assign(&mut draft, region.parameters().len(), min_rotated_bytes, self.device);
+        let assignment = assign::assign(&mut draft, region.parameters().len(), role, self.device);
         self.program.stats.copies += assignment.copies;
         self.lap("assign");
 
@@ -185,7 +185,8 @@ impl Planner<'_> {
         if let Some(chunks) = chunks {
             let outer = self.device;
             self.device = if outer.is_gpu() { Device::Block } else { outer };
-            let callee = self.procedure(&chunks.region, ties, Role::Plain);
+            let callee =
+                self.procedure(&chunks.region, ties, if outer.is_gpu() { Role::Plain } else { Role::Row });
             self.device = outer;
             return Ok(vec![callee?]);
         }

@@ -23,8 +23,8 @@ pub(super) struct Edit<'r> {
     pub sources: Vec<Source>,
     /// Bounds on the new carries as this region sees them; empty if none are known.
     pub carry_ranges: Vec<Range>,
-    /// By position, nodes that get a new op and a last operand from outside.
-    pub replaced: FxHashMap<usize, (Op, Value)>,
+    /// By position, nodes that get a new op, on one of their operands and then a value from outside.
+    pub replaced: FxHashMap<usize, (Op, usize, Value)>,
     pub results: Vec<Value>,
 }
 
@@ -57,7 +57,7 @@ impl<'r> Edit<'r> {
 
     fn own_operands(&self, position: usize) -> &[Value] {
         let operands = &self.region.nodes()[position].operands;
-        &operands[..operands.len() - usize::from(self.replaced.contains_key(&position))]
+        self.replaced.get(&position).map_or(operands, |&(_, kept, _)| &operands[kept..=kept])
     }
 
     fn needs(&self) -> Needs {
@@ -95,7 +95,7 @@ impl<'r> Edit<'r> {
             let mut operands: Values =
                 self.own_operands(position).iter().map(|old| renamed(&values, old)).collect();
             let results = match self.replaced.get(&position) {
-                Some((op, outer)) => {
+                Some((op, _, outer)) => {
                     operands.push(captures.make(inner, parameters, *outer));
                     inner.emit_for(node, op.clone(), &operands)
                 }
@@ -116,7 +116,8 @@ pub(super) fn apply(g: &mut Rewriter, edits: &[Edit], carries: &[Value]) -> (Vec
             Source::Outside(outer) if values[number] => Some((number, *outer)),
             _ => None,
         }));
-        wanted.extend(edit.replaced.iter().map(|(&position, &(_, outer))| (values.len() + position, outer)));
+        wanted
+            .extend(edit.replaced.iter().map(|(&position, &(_, _, outer))| (values.len() + position, outer)));
     }
     // Operands that are still passed keep their order.
     wanted.sort_unstable();

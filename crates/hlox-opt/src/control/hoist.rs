@@ -17,6 +17,8 @@ const SMALL_BYTES: usize = 4096;
 const MAX_REPEATED_WORK: usize = 16;
 /// How many cheap ops any other elementwise op counts for.
 const COSTLY: usize = 12;
+/// A matrix with rows up to this long is multiplied by a vector faster by columns.
+const SHORT_ROW: usize = 32;
 
 pub(crate) fn hoist(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Values> {
     let looped = Loop::new(op, operands)?;
@@ -44,8 +46,8 @@ struct Plan<'r> {
     costs: Vec<Option<Cost>>,
     /// For each node.
     hoisted: Vec<bool>,
-    /// The position of each dot that wants its right operand in another order, and that order.
-    transposed: Vec<(usize, Dims)>,
+    /// The position of each dot that wants an operand in another order, which operand, and that order.
+    transposed: Vec<(usize, usize, Dims)>,
 }
 
 impl<'r> Plan<'r> {
@@ -98,9 +100,14 @@ impl<'r> Plan<'r> {
         match &node.op {
             Op::Dot { dims, .. } if self.is_dense_invariant(node.operands[1]) => {
                 match free_axes_last(dims, &self.region.ty(node.operands[1]).dims) {
-                    Some(order) => self.transposed.push((position, order)),
+                    Some(order) => self.transposed.push((position, 1, order)),
                     None => self.store(node.operands[1]),
                 }
+            }
+            Op::Dot { dims, .. } if self.is_dense_invariant(node.operands[0]) => {
+                let [matrix, vector] = [0, 1].map(|side| &self.region.ty(node.operands[side]).dims);
+                let order = by_columns(dims, matrix, vector.len());
+                self.transposed.extend(order.map(|order| (position, 0, order)));
             }
             Op::While { .. } | Op::Case(_) | Op::Call(_) | Op::CustomCall(_) | Op::TriangularSolve(_) => {
                 node.operands.iter().for_each(|&x| self.store(x));
@@ -127,8 +134,8 @@ impl<'r> Plan<'r> {
     fn needed_outside(&self) -> Vec<bool> {
         let (nodes, mut needed) = (self.region.nodes(), self.hoisted.clone());
         let producer = |&x: &Value| self.region.producer_position(x);
-        for &(position, _) in &self.transposed {
-            producer(&nodes[position].operands[1]).into_iter().for_each(|source| needed[source] = true);
+        for &(position, side, _) in &self.transposed {
+            producer(&nodes[position].operands[side]).into_iter().for_each(|source| needed[source] = true);
         }
         for position in (0..nodes.len()).rev() {
             if needed[position] {
@@ -152,10 +159,11 @@ impl<'r> Plan<'r> {
                 }
             }
         }
-        for (position, order) in &self.transposed {
+        for (position, side, order) in &self.transposed {
             let node = &nodes[*position];
-            let rhs = outer[node.operands[1].number()].expect("the operand was needed");
-            edit.replaced.insert(*position, (with_ordered_rhs(&node.op), g.transpose(rhs, order)));
+            let rhs = outer[node.operands[*side].number()].expect("the operand was needed");
+            edit.replaced
+                .insert(*position, (with_ordered_rhs(&node.op, *side), 1 - side, g.transpose(rhs, order)));
         }
     }
 }
@@ -174,10 +182,25 @@ fn free_axes_last(dims: &DotDims, sizes: &[usize]) -> Option<Dims> {
     Some([&dims.rhs_batch[..], &dims.rhs_contracting, &free].concat().into())
 }
 
-/// The dot, for a right operand in that order.
-fn with_ordered_rhs(dot: &Op) -> Op {
+/// That order for the left operand, if it has many short rows and the right one is a vector. The two can
+/// then change sides without a change to the result.
+fn by_columns(dims: &DotDims, sizes: &[usize], rhs_rank: usize) -> Option<Dims> {
+    let free = dims.lhs_free(sizes.len());
+    let [rows, length] =
+        [&free, &dims.lhs_contracting].map(|axes| axes.iter().map(|&axis| sizes[axis]).product::<usize>());
+    require(dims.rhs_free(rhs_rank).is_empty() && length <= SHORT_ROW && rows >= 2 * SHORT_ROW)?;
+    require(!free.contains(long_axes(sizes).last()?))?;
+    Some([&dims.lhs_batch[..], &dims.lhs_contracting, &free].concat().into())
+}
+
+/// The dot, with the operand on `side` now on the right and in that order.
+fn with_ordered_rhs(dot: &Op, side: usize) -> Op {
     let mut dot = dot.clone();
-    if let Op::Dot { dims, .. } = &mut dot {
+    if let Op::Dot { dims, precision, .. } = &mut dot {
+        if side == 0 {
+            (dims.lhs_batch, dims.lhs_contracting) = (dims.rhs_batch.clone(), dims.rhs_contracting.clone());
+            precision.operands.reverse();
+        }
         let batch = dims.rhs_batch.len();
         dims.rhs_batch = (0..batch).collect();
         dims.rhs_contracting = (batch..batch + dims.rhs_contracting.len()).collect();

@@ -100,6 +100,25 @@ func.func @main(%x: tensor<2x4xf32>, %w: tensor<4x4xf32>) -> tensor<2x4xf32> {
   return %r#1 : tensor<2x4xf32>
 }
 // -----
+// So is a matrix of short rows that multiplies a vector, as in a regression. The two change sides.
+// run: default
+func.func @main(%w: tensor<3xi32>, %x: tensor<64x3xi32>) -> tensor<3xi32> {
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %r:2 = stablehlo.while(%i = %zero, %v = %w) : tensor<i32>, tensor<3xi32>
+  cond {
+    %n = stablehlo.constant dense<10> : tensor<i32>
+    %p = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %p : tensor<i1>
+  } do {
+    %next = stablehlo.add %i, %one : tensor<i32>
+    %y = stablehlo.dot_general %x, %v, contracting_dims = [1] x [0] : (tensor<64x3xi32>, tensor<3xi32>) -> tensor<64xi32>
+    %z = stablehlo.dot_general %y, %x, contracting_dims = [0] x [0] : (tensor<64xi32>, tensor<64x3xi32>) -> tensor<3xi32>
+    stablehlo.return %next, %z : tensor<i32>, tensor<3xi32>
+  }
+  return %r#1 : tensor<3xi32>
+}
+// -----
 // Unrolling turns rotating carries into constants.
 // run: default
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {

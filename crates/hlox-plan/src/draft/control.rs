@@ -4,6 +4,7 @@ use hlox_ir::{ForEach, Function, Literal, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
 use super::Drafter;
+use crate::assign::MIN_UNSHARED_ROW_BYTES;
 use crate::batch::{self, Chunks};
 use crate::task::{Opaque, Origin, Task};
 
@@ -70,6 +71,7 @@ impl<'a> Drafter<'a> {
             let fits = is_open.get(result) == Some(&true)
                 && is_free[parameter]
                 && chunks.axes[parameter].is_some()
+                && body.parameter_types()[parameter].bytes() >= MIN_UNSHARED_ROW_BYTES
                 && body.parameter_types()[parameter].bytes() == body.ty(body.results()[result]).bytes();
             if fits {
                 (is_free[parameter], is_open[result]) = (false, false);
