@@ -50,7 +50,10 @@ def train_step(state: Any, x: Any, y: Any, mean: Callable[[Any], Any] = lambda o
 
 def training(kind: str, devices: list[Any]) -> Callable[[], Any]:
     """Adam on an MLP, with the batch divided among the devices."""
-    layers = [(normal(n, m, n) / np.sqrt(m), np.zeros(n, np.float32)) for m, n in zip(WIDTHS, WIDTHS[1:], strict=False)]
+    layers = [
+        (normal(n, m, n) / np.sqrt(m), np.zeros(n, np.float32))
+        for m, n in zip(WIDTHS, WIDTHS[1:], strict=False)
+    ]
     state = jax.device_get((layers, adam.init(layers)))
     batch = normal(0, BATCH, WIDTHS[0]), normal(1, BATCH, WIDTHS[-1])
     mesh, state_spec = Mesh(devices, ("data",)), P()
@@ -62,7 +65,9 @@ def training(kind: str, devices: list[Any]) -> Callable[[], Any]:
         batch = jax.tree.map(lambda leaf: leaf.reshape(len(devices), -1, leaf.shape[1]), batch)
     elif kind == "shard_map":
         specs = (P(), P("data"), P("data"))
-        step = jax.jit(jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False), donate_argnums=0)
+        step = jax.jit(
+            jax.shard_map(each, mesh=mesh, in_specs=specs, out_specs=P(), check_vma=False), donate_argnums=0
+        )
     else:
         step = jax.jit(train_step, donate_argnums=0)
     state = jax.device_put(state, NamedSharding(mesh, state_spec))
@@ -94,7 +99,14 @@ def chains(devices: list[Any]) -> Callable[[], Any]:
         compiled.append(jax.pmap(chain, devices=devices))
         return compiled[0]
 
-    mcmc = MCMC(NUTS(model), num_warmup=300, num_samples=700, num_chains=len(devices), chain_method=across, progress_bar=False)
+    mcmc = MCMC(
+        NUTS(model),
+        num_warmup=300,
+        num_samples=700,
+        num_chains=len(devices),
+        chain_method=across,
+        progress_bar=False,
+    )
 
     def run() -> Any:
         mcmc.run(jax.random.key(0))
@@ -105,7 +117,10 @@ def chains(devices: list[Any]) -> Callable[[], Any]:
 
 # With the absolute tolerance. Chains differ in their roundings, so only their means can agree.
 CASES: dict[str, tuple[Case, float]] = {
-    **{f"training, {kind}": (functools.partial(training, kind), 1e-3) for kind in ("jit", "shard_map", "pmap")},
+    **{
+        f"training, {kind}": (functools.partial(training, kind), 1e-3)
+        for kind in ("jit", "shard_map", "pmap")
+    },
     "chains": (chains, 0.02),
 }
 
@@ -131,7 +146,11 @@ def compare(name: str, count: int) -> str:
 def main() -> None:
     jax.config.update("jax_platforms", "hlox,cpu")
     jax.config.update("jax_num_cpu_devices", max(COUNTS))
-    print("| Program | Devices | hlox, ms | XLA, ms | Speed-up | First run: hlox, s | XLA, s |\n" + "|---" * 7 + "|")
+    print(
+        "| Program | Devices | hlox, ms | XLA, ms | Speed-up | First run: hlox, s | XLA, s |\n"
+        + "|---" * 7
+        + "|"
+    )
     for name in CASES:
         if any(word in name for word in sys.argv[1:] or [""]):
             for count in COUNTS:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from jax import lax
 from jax.experimental import io_callback, serialize_executable
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from support import run_python
@@ -218,6 +219,27 @@ def test_callbacks_run_once_for_each_device_and_once_for_a_global_array():
     jax.jit(program)(put(np.arange(8.0).reshape(2, 4), "a", "b"))
     assert seen[0] == (2, 4)
     assert sorted(seen[1:], key=str) == sorted([4.0, 6.0, 8.0, 10.0] * 2 + ["no operands"] * 8, key=str)
+
+
+def test_ordered_effects_keep_their_order_on_each_device():
+    seen = []
+
+    def body(x):
+        for step in range(3):
+            io_callback(lambda own, step=step: seen.append((own.item(), step)), None, x, ordered=True)
+        return x
+
+    jax.jit(manual(body)(mesh_on()))(np.arange(8).reshape(2, 4))
+    assert sorted(seen, key=lambda entry: entry[0]) == [
+        (device, step) for device in range(8) for step in range(3)
+    ]
+
+
+def test_custom_partitioning_gives_the_global_result():
+    spectrum = custom_partitioning(lambda x: jnp.fft.fft(x).real)
+    spectrum.def_partition(partition=None, sharding_rule="i j -> i j")
+    x = numbers(8, 4)
+    np.testing.assert_allclose(jax.jit(spectrum)(put(x, "a")), np.fft.fft(x).real, atol=1e-4)
 
 
 def test_a_callback_may_use_jax_under_a_mesh():

@@ -11,6 +11,8 @@ pub enum Dialect {
     Builtin,
     Vhlo,
     Shardy,
+    /// Unversioned, so only its token is read, which Shardy's ops pass on.
+    Stablehlo,
     /// A dialect with an encoding of its own that is not known here.
     Unknown,
     /// Not a dialect: the entry holds its spelling in text.
@@ -102,6 +104,7 @@ impl<'a> Tables<'a> {
                 b"builtin" => Dialect::Builtin,
                 b"vhlo" => Dialect::Vhlo,
                 b"sdy" => Dialect::Shardy,
+                b"stablehlo" => Dialect::Stablehlo,
                 _ => Dialect::Unknown,
             };
             for _ in 0..sizes.count()? {

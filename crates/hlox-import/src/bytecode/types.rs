@@ -34,6 +34,7 @@ impl<'a> Reader<'a> {
         let ty = Rc::new(self.nested(bytes, |reader| match dialect {
             Dialect::Vhlo => reader.vhlo_type(&mut bytes),
             Dialect::Builtin => reader.builtin_type(&mut bytes),
+            Dialect::Stablehlo if bytes.unsigned()? == 0 => Ok(Type::token()),
             Dialect::Spelt => Ok(spelt_type(&super::attributes::spelling(bytes))),
             _ => Ok(Type::Other("of an unknown dialect".into())),
         })?);
