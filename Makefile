@@ -14,8 +14,8 @@ BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
 BUNDLE := build/gpu-bundle
 
-.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment stress conformance \
-	lint install-release install-dev corpus clean
+.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment bench-devices stress \
+	conformance lint install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -55,6 +55,9 @@ test-gpu: $(if $(wildcard $(BUNDLE)/hlox),,gpu-bundle)
 bench: install-release
 	$(BIN)/python -m workloads --platform hlox --baseline cpu $(BENCH_ARGS)
 	$(BIN)/python -m pytest -m timed
+
+bench-devices: install-release
+	$(BIN)/python benchmarks/devices.py
 
 bench-deployment: install-release
 	cargo build --release --locked --workspace --bins --example time_calls

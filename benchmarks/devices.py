@@ -139,8 +139,8 @@ def compare(name: str, count: int) -> str:
     first, *later = [[timed(*run) for run in runs] for _ in range(1 + ROUNDS)]
     np.testing.assert_allclose(first[0][1], first[1][1], rtol=0, atol=tolerance)
     ours, theirs = (min(own[side][0] for own in later) for side in (0, 1))
-    times = f"{ours * 1e3:.0f} | {theirs * 1e3:.0f} | {theirs / ours:.1f}× | {first[0][0]:.2f} | {first[1][0]:.2f}"
-    return f"| {name} | {count} | {times} |"
+    cells = [f"{ours * 1e3:.0f}", f"{theirs * 1e3:.0f}", f"{theirs / ours:.1f}×"]
+    return f"| {name} | {count} | {' | '.join(cells)} | {first[0][0]:.2f} | {first[1][0]:.2f} |"
 
 
 def main() -> None:

@@ -30,9 +30,20 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 FILES = (
-    "lax_test", "lax_numpy_test", "lax_numpy_indexing_test", "lax_numpy_reducers_test",
-    "lax_control_flow_test", "lax_autodiff_test", "lax_scipy_test", "random_test",
-    "linalg_test", "fft_test", "nn_test", "api_test", "shard_map_test", "pmap_test",
+    "lax_test",
+    "lax_numpy_test",
+    "lax_numpy_indexing_test",
+    "lax_numpy_reducers_test",
+    "lax_control_flow_test",
+    "lax_autodiff_test",
+    "lax_scipy_test",
+    "random_test",
+    "linalg_test",
+    "fft_test",
+    "nn_test",
+    "api_test",
+    "shard_map_test",
+    "pmap_test",
 )
 PYTEST_FLAGS = ("-q", "--tb=native", "--assert=plain", "-p", "no:cacheprovider")
 SECONDS_PER_TEST = 600

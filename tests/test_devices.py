@@ -42,7 +42,10 @@ def assert_as_on_xla(make, *arguments, kind=AxisType.Auto):
             np.testing.assert_allclose(own.data, other.data, rtol=1e-5, atol=1e-5)
 
 
-def manual(body, out=P("a", "b"), into=P("a", "b"), **options):
+BOTH = P("a", "b")
+
+
+def manual(body, out=BOTH, into=BOTH, **options):
     return lambda mesh: jax.shard_map(
         body, mesh=mesh, in_specs=into, out_specs=out, check_vma=False, **options
     )
@@ -65,12 +68,18 @@ BODIES = {
     "narrow types": lambda x: lax.psum(x.astype(jnp.int8), "b") + lax.pmax(x.astype(jnp.bfloat16), "a"),
     "complex": lambda x: lax.psum(x * (1 + 2j), "b"),
     "scan": lambda x: lax.scan(lambda c, r: (lax.ppermute(c, "b", RING) + r, lax.psum(c, "a")), x[0], x)[1],
-    "own trip count": lambda x: lax.fori_loop(0, lax.axis_index("b"), lambda _, y: y + lax.axis_index("a"), x),
-    "collective in one branch": lambda x: lax.cond(lax.axis_index("a") == 0, lambda: lax.psum(x, "b"), lambda: -x),
-    "branch that all take": lambda x: lax.cond(lax.psum(x.sum(), ("a", "b")) > 0, lambda: lax.pmax(x, "a"), lambda: x),
+    "own trip count": lambda x: lax.fori_loop(
+        0, lax.axis_index("b"), lambda _, y: y + lax.axis_index("a"), x
+    ),
+    "collective in one branch": lambda x: lax.cond(
+        lax.axis_index("a") == 0, lambda: lax.psum(x, "b"), lambda: -x
+    ),
+    "branch that all take": lambda x: lax.cond(
+        lax.psum(x.sum(), ("a", "b")) > 0, lambda: lax.pmax(x, "a"), lambda: x
+    ),
     "gradient": jax.grad(lambda x: jnp.sin(lax.all_gather(x, "b") * lax.psum(x, "a")).sum()),
     "routines": lambda x: lax.psum(jnp.sort(x) + jnp.fft.fft(x).real, "b"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", BODIES)
@@ -87,7 +96,10 @@ def nested(mesh):
     inner = jax.shard_map(
         lambda x: lax.psum(x, "b") + x, in_specs=P(None, "b"), out_specs=P(None, "b"), axis_names={"b"}
     )
-    outer = lambda x: inner(x + lax.axis_index("a")) * lax.pmax(x, "a")
+
+    def outer(x):
+        return inner(x + lax.axis_index("a")) * lax.pmax(x, "a")
+
     return jax.shard_map(outer, mesh=mesh, in_specs=P("a"), out_specs=P("a"), axis_names={"a"})
 
 
@@ -105,14 +117,36 @@ def test_manual_inside_a_global_loop():
 
 GLOBAL = {
     "elementwise": lambda x, w: (x + 1, w * 2, x.sum(), jnp.ones(3)),
-    "products": lambda x, w: (x @ w, x.T @ x, (x @ w).sum(0), jax.grad(lambda w: jnp.tanh(x @ w / 64).sum())(w)),
-    "views": lambda x, w: (x.T, x.reshape(-1), x.reshape(2, 4, 16), w.reshape(16, 4, 2), x[:4], x[None], w[::-1]),
+    "products": lambda x, w: (
+        x @ w,
+        x.T @ x,
+        (x @ w).sum(0),
+        jax.grad(lambda w: jnp.tanh(x @ w / 64).sum())(w),
+    ),
+    "views": lambda x, w: (
+        x.T,
+        x.reshape(-1),
+        x.reshape(2, 4, 16),
+        w.reshape(16, 4, 2),
+        x[:4],
+        x[None],
+        w[::-1],
+    ),
     "joins": lambda x, w: (jnp.concatenate([x, x], 1), jnp.pad(x, 2), jnp.stack([w, w]), x.at[0].set(1)),
-    "indexing": lambda x, w: (w[jnp.abs(x[:, 0]).astype(int)], jnp.sort(x), lax.top_k(x, 2), x.argmax(1), x.cumsum(1)),
-    "loops": lambda x, w: (lax.scan(lambda c, r: (c + r, c), jnp.zeros(8), w), lax.cond(x[0, 0] > 0, jnp.sin, jnp.cos, x)),
+    "indexing": lambda x, w: (
+        w[jnp.abs(x[:, 0]).astype(int)],
+        jnp.sort(x),
+        lax.top_k(x, 2),
+        x.argmax(1),
+        x.cumsum(1),
+    ),
+    "loops": lambda x, w: (
+        lax.scan(lambda c, r: (c + r, c), jnp.zeros(8), w),
+        lax.cond(x[0, 0] > 0, jnp.sin, jnp.cos, x),
+    ),
     "constraint": lambda x, w: lax.with_sharding_constraint(x, P("b")) + jnp.zeros((8, 16)),
     "convolution": lambda x, w: lax.conv(x.reshape(8, 1, 4, 4), w.T.reshape(8, 1, 4, 4), (1, 1), "SAME"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", GLOBAL)
@@ -121,7 +155,9 @@ def test_shardings_propagate(name):
 
 
 def test_explicit_shardings():
-    product = lambda x, w: jnp.dot(x, w, out_sharding=P("b", "a")) * 2
+    def product(x, w):
+        return jnp.dot(x, w, out_sharding=P("b", "a")) * 2
+
     arguments = (numbers(8, 16), ("a", "b")), (numbers(16, 8), ("b",))
     assert_as_on_xla(lambda _: product, *arguments, kind=AxisType.Explicit)
 
@@ -129,7 +165,10 @@ def test_explicit_shardings():
 def test_unreduced_arrays_keep_their_terms():
     mesh, x = mesh_on(kind=AxisType.Explicit), numbers(8, 4)
     with jax.set_mesh(mesh):
-        cast = lambda x: lax.pcast(x, "b", to="unreduced")
+
+        def cast(x):
+            return lax.pcast(x, "b", to="unreduced")
+
         terms = jax.jit(jax.shard_map(cast, out_specs=P(unreduced={"b"})))(put(x, "b", mesh=mesh))
         np.testing.assert_array_equal(terms.addressable_shards[1].data, x[2:4])
         total = jax.jit(lambda y: jax.reshard(y, P()))(terms)
@@ -176,11 +215,16 @@ def test_groups_may_leave_a_loop_at_different_times():
     """XLA cannot run this, as its permute waits for all devices."""
 
     def body(x):
-        step = lambda _, y: lax.ppermute(y, "b", RING) + lax.pmax(y, "b")
+        def step(_, y):
+            return lax.ppermute(y, "b", RING) + lax.pmax(y, "b")
+
         return lax.fori_loop(0, 1 + 2 * lax.axis_index("a"), step, x)
 
     x = numbers(2, 4)
-    step = lambda row: np.roll(row, 1) + row.max()
+
+    def step(row):
+        return np.roll(row, 1) + row.max()
+
     np.testing.assert_array_equal(jax.jit(manual(body)(mesh_on()))(x), [step(x[0]), step(step(step(x[1])))])
 
 
@@ -244,7 +288,10 @@ def test_custom_partitioning_gives_the_global_result():
 
 def test_a_callback_may_use_jax_under_a_mesh():
     with jax.set_mesh(mesh_on()):
-        body = lambda x: jax.pure_callback(lambda part: part + 1, x, x)
+
+        def body(x):
+            return jax.pure_callback(lambda part: part + 1, x, x)
+
         np.testing.assert_array_equal(jax.jit(manual(body)(mesh_on()))(np.zeros((2, 4))), 1)
 
 
@@ -311,7 +358,8 @@ def test_results_do_not_depend_on_the_threads():
     program = """
 import jax, numpy as np
 x = np.random.default_rng(0).normal(size=(3, 300, 300))
-print(hash(np.asarray(jax.pmap(lambda x: jax.lax.psum(jax.numpy.tanh(x @ x).sum(0), "i"), "i")(x)).tobytes()))"""
+total = jax.pmap(lambda x: jax.lax.psum(jax.numpy.tanh(x @ x).sum(0), "i"), "i")(x)
+print(hash(np.asarray(total).tobytes()))"""
     options = {"JAX_NUM_CPU_DEVICES": "3", "PYTHONHASHSEED": "0"}
     one, many = (run_python("-c", program, HLOX_NUM_THREADS=threads, **options) for threads in ("1", "7"))
     assert one.stdout == many.stdout != "", one.stderr + many.stderr
@@ -329,7 +377,8 @@ def test_several_processes_are_refused():
         address = f"127.0.0.1:{free.getsockname()[1]}"
     program = f"""
 import sys, jax
-jax.distributed.initialize("{address}", 2, int(sys.argv[1]), cluster_detection_method="deactivate", coordinator_bind_address="{address}")
+options = dict(cluster_detection_method="deactivate", coordinator_bind_address="{address}")
+jax.distributed.initialize("{address}", 2, int(sys.argv[1]), **options)
 jax.devices()"""
     commands = ([sys.executable, "-c", program, rank] for rank in "01")
     for process in [subprocess.Popen(command, stderr=subprocess.PIPE, text=True) for command in commands]:

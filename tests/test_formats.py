@@ -19,7 +19,7 @@ FLAG_PAIRS = [(False, False), (False, True), (True, False), (True, True)]
 
 @pytest.mark.parametrize("suffix", [".hlo", ".opt.hlo"])
 @pytest.mark.parametrize(
-    "name", ["attention", "conv_pool", "scatter_gather", "sort_argmax", "while_conditional"]
+    "name", ["attention", "collectives", "conv_pool", "scatter_gather", "sort_argmax", "while_conditional"]
 )
 def test_a_sample_gives_its_expected_outputs(name, suffix):
     with np.load(SAMPLES / f"{name}.npz") as arrays:

@@ -56,7 +56,10 @@ def block(rng, axes, depth):
 
 def statement(rng, axes, depth):
     target, first, second = (rng.randrange(3) for _ in range(3))
-    replace = lambda values, new: (*values[:target], new % 101, *values[target + 1 :])
+
+    def replace(values, new):
+        return (*values[:target], new % 101, *values[target + 1 :])
+
     kind = rng.choice(["local", "collective", "collective"] + ["loop", "branch"] * (depth > 0))
     if kind == "collective" and axes:
         own, model = collective(rng, rng.choice(axes))
@@ -100,7 +103,10 @@ def test_random_program(seed):
     specs = tuple(P(*(axis if rng.random() < 0.6 else None for axis in SIZES)) for _ in range(3))
     draw = np.random.default_rng(seed).integers
     arrays = [draw(0, 101, [*(SIZES.get(axis, 1) for axis in spec), 4, 4], np.int32) for spec in specs]
-    body = lambda *parts: [value[None, None] for value in own(tuple(part[0, 0] for part in parts))]
+
+    def body(*parts):
+        return [value[None, None] for value in own(tuple(part[0, 0] for part in parts))]
+
     results = jax.jit(jax.shard_map(body, mesh=mesh, in_specs=specs, out_specs=P(*SIZES), check_vma=False))(
         *arrays
     )

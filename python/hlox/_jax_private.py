@@ -15,6 +15,8 @@ from jax._src.lax.control_flow import conditionals
 abstract_token = core.abstract_token
 
 _BELOW_CPU_PRIORITY = -100
+# The current mesh moved between these modules after jax 0.10.
+_mesh_state: Any = mesh if hasattr(mesh, "device_context") else config
 
 
 def register_platform(platform: str, library_path: str, options: Callable[[], dict[str, Any]]) -> None:
@@ -55,13 +57,18 @@ def allow_persistent_cache(platforms: set[str]) -> None:
 @contextlib.contextmanager
 def outside_meshes() -> Iterator[None]:
     """Hides this thread's mesh, as ``jax.set_mesh(None)`` would if it were allowed during a trace."""
-    abstract = config.abstract_mesh_context_manager.swap_local(mesh.empty_abstract_mesh)
-    concrete = config.device_context.swap_local(mesh.empty_concrete_mesh)
+    abstract = _mesh_state.abstract_mesh_context_manager.swap_local(mesh.empty_abstract_mesh)
+    concrete = _mesh_state.device_context.swap_local(mesh.empty_concrete_mesh)
     try:
         yield
     finally:
-        config.abstract_mesh_context_manager.set_local(abstract)
-        config.device_context.set_local(concrete)
+        _mesh_state.abstract_mesh_context_manager.set_local(abstract)
+        _mesh_state.device_context.set_local(concrete)
+
+
+def unpartitioned(ctx: mlir.LoweringRuleContext, *operands: Any, call: Any, **_partitioning: Any) -> Any:
+    """Lowers ``custom_partitioning`` to its function of global arrays, which hlox never partitions."""
+    return mlir.lower_fun(core.jaxpr_as_fun(call), multiple_results=True)(ctx, *operands)
 
 
 def declare_stable(targets: Iterable[str]) -> None:

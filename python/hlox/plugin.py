@@ -29,7 +29,9 @@ def _register(platform: str, options: Callable[[], dict[str, int]]) -> None:
     _jax_private.allow_donation(platform)
     _jax_private.fall_back_to_cpu_branches(platform)
     _jax_private.route_callbacks(platform, _callbacks.emit)
-    _jax_private.register_lowerings(platform, _linalg.RULES)
+    _jax_private.register_lowerings(
+        platform, {**_linalg.RULES, "custom_partitioning": _jax_private.unpartitioned}
+    )
 
 
 def _cuda_options() -> dict[str, int]:

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::{Add, Mul};
 
-use crate::ir::{BinaryOp, Function, Node, Op, Region, UnaryOp};
+use crate::ir::{BinaryOp, ForEach, Function, Node, Op, Region, UnaryOp};
 
 /// Operations in one run. A loop's body counts once, and of several branches the dearest counts.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -90,7 +90,7 @@ impl Estimator {
             Op::Scatter { .. } => inner * operand(node.operands.len() - 1).count(),
             Op::Sort { axis, .. } => inner * results * log_of(operand(0).dims[*axis]),
             Op::Fft { lengths, .. } => Cost::FLOP * 5 * results * log_of(lengths.iter().product()),
-            _ => inner,
+            op => inner * ForEach::of(op).map_or(1, |each| each.count),
         }
     }
 }

@@ -57,10 +57,6 @@ pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<V
     if target == "stablehlo.dynamic_reduce_window" {
         return exported::reduce_window(importer, &site.operands, &called);
     }
-    // It says how to partition a function of global arrays, which is never done.
-    if let ("CustomSPMDPartitioning", [function]) = (target, &called[..]) {
-        return Ok(importer.scope.builder.add(Op::Call(function.clone()), &site.operands)?);
-    }
     let (operands, results) = exported::signature(importer, site)?;
     let mut call = CustomCall {
         target: target.into(),
