@@ -111,7 +111,8 @@ def test_layouts_are_row_major():
 
 def test_an_executable_survives_serialisation():
     compiled = jax.jit(layer).lower(A, B).compile()
-    restored = serialize_executable.deserialize_and_load(*serialize_executable.serialize(compiled))
+    saved = serialize_executable.serialize(compiled)
+    restored = serialize_executable.deserialize_and_load(*saved, execution_devices=jax.devices()[:1])
     assert_array_equal(restored(A, B), compiled(A, B))
 
 

@@ -102,7 +102,8 @@ def test_a_stem_is_shuffled_when_asked_and_survives_serialisation():
     assert statistics(function, *args, **ALWAYS)["pass:shuffle-inputs"] == 1
     assert statistics(function, *args)["pass:shuffle-inputs"] == 0
     compiled = jax.jit(function).lower(*args).compile(ALWAYS)
-    reloaded = serialize_executable.deserialize_and_load(*serialize_executable.serialize(compiled))
+    saved = serialize_executable.serialize(compiled)
+    reloaded = serialize_executable.deserialize_and_load(*saved, execution_devices=jax.devices()[:1])
     image = jnp.asarray(args[0])
     for executable in (compiled, reloaded):
         assert_same([executable(image, args[1])], run_on("cpu", function, *args))

@@ -116,6 +116,9 @@ impl Shard {
     }
 
     pub fn bytes(&self) -> &[u8] {
-        self.dense.get().map_or_else(|| &self.whole.memory[self.whole.cut.span(self.device)], |dense| dense)
+        match self.dense.get() {
+            Some(dense) => dense,
+            None => &self.whole.memory[self.whole.cut.span(self.device)],
+        }
     }
 }

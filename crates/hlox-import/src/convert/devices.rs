@@ -203,7 +203,7 @@ impl<'p> Importer<'p> {
     }
 }
 
-pub fn constraint(importer: &mut Importer, site: &Site) -> Result<Values> {
+pub fn constraint<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let hint =
         importer.devices.as_ref().map(|devices| devices.hint(&site.operation.attributes)).transpose()?;
     match (hint.flatten(), &site.operands[..]) {
@@ -212,7 +212,7 @@ pub fn constraint(importer: &mut Importer, site: &Site) -> Result<Values> {
     }
 }
 
-pub fn group(importer: &mut Importer, site: &Site) -> Result<Values> {
+pub fn group<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     if importer.devices.is_some() {
         let [operand] = site.exactly()?;
         importer.mark(Mark::Group(site.get("group_id", Attr::as_integer)?), operand)?;
@@ -246,7 +246,7 @@ pub fn manual_call<'p>(
 }
 
 /// A custom call that only says where or how its operands are stored.
-pub fn marker(importer: &mut Importer, site: &Site, target: &str) -> Result<Values> {
+pub fn marker<'p>(importer: &mut Importer<'p>, site: &Site<'p>, target: &str) -> Result<Values> {
     let Some(devices) = &mut importer.devices else { return Ok(site.operands.clone()) };
     let mark = match target {
         "Sharding" | "xla.sdy.FuncResultSharding" => return constraint(importer, site),

@@ -33,14 +33,12 @@ pub fn rule(name: &str) -> Option<Rule> {
         ("chlo", name) => return chlo::rule(name),
         ("stablehlo", name) => return elementwise_rule(name).or_else(|| stablehlo(name)),
         ("builtin", "unrealized_conversion_cast") => Identity,
-        ("sdy", "sharding_constraint" | "reshard") => {
-            Expand(|importer, site| devices::constraint(importer, site))
-        }
+        ("sdy", "sharding_constraint" | "reshard") => Expand(devices::constraint),
         ("sdy", "propagation_barrier" | "data_flow_edge") => Identity,
         // These act on global arrays, whose values they leave as they are.
         ("sdy", "all_gather" | "all_reduce" | "all_slice" | "all_to_all" | "collective_permute") => Identity,
         ("sdy", "reduce_scatter" | "replicated_to_unreduced" | "sharded_to_unreduced") => Identity,
-        ("sdy", "sharding_group") => Expand(|importer, site| devices::group(importer, site)),
+        ("sdy", "sharding_group") => Expand(devices::group),
         ("sdy", "manual_computation") => Expand(devices::manual_computation),
         ("sdy", "named_computation") => Expand(control::in_place),
         ("check", "expect_eq" | "expect_eq_const") => Expand(checks::expect_eq),
