@@ -117,8 +117,8 @@ impl<'a> Body<'a, '_> {
 
     fn instruction(&mut self, words: &[&str]) -> Parsed {
         match *words {
-            ["ret"] | ["exit"] => self.push(Operation::Exit, &[], &[]),
-            ["bra"] | ["bra", "uni"] => {
+            ["ret"] => self.push(Operation::Exit, &[], &[]),
+            ["bra"] => {
                 self.jumps.push((self.code.instructions.len(), self.tokens.next()?));
                 self.push(Operation::Jump(0), &[], &[]);
             }
@@ -128,7 +128,6 @@ impl<'a> Body<'a, '_> {
                 let operands = self.operands(64)?;
                 self.push(Operation::Signal, &[], &operands.registers);
             }
-            ["prefetch", ..] => _ = self.operands(64)?,
             ["bar" | "shfl" | "mma" | "ldmatrix", ..] => self.collective(words)?,
             [name, ref modifiers @ .., ty] => {
                 let ty = Type::of(ty)?;

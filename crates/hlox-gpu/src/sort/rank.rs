@@ -26,18 +26,17 @@ pub fn kernel(problem: &Problem, tiling: &Tiling) -> (RoutineKernel, usize) {
     let batches = tiling.tiles.div_ceil(MOST_SEARCHES);
     let (searches, none) = (tiling.tiles.div_ceil(batches), e.number(0));
     let rank = e.count(batches, vec![none], |e, batch, rank| {
-        let starts: Vec<_> =
-            (0..searches).map(|tile| e.scaled(batch, searches * size, tile * size)).collect();
+        let tile = |number| Tile::new(e, tiling, items, batch, [searches, number]);
+        let tiles: Vec<_> = (0..searches).map(tile).collect();
         let found = e.count(size.ilog2() as usize + 1, vec![none; searches], |e, step, known| {
             let further = e.shift_right(1_usize << size.ilog2(), step);
-            let refine = |(&start, known): (&Value, Value)| {
-                let guess = e.add(known, further);
-                let holds = has_preceding(e, (items, size), start, guess, &item);
-                e.select(holds, guess, known)
-            };
-            starts.iter().zip(known).map(refine).collect()
+            tiles.iter().zip(known).map(|(tile, known)| tile.refine(e, known, further, &item)).collect()
         });
-        vec![found.into_iter().fold(rank[0], |sum, count| e.add(sum, count))]
+        let add = |sum, (tile, count): (&Tile, Value)| {
+            let count = e.select(tile.exists, count, 0);
+            e.add(sum, count)
+        };
+        vec![tiles.iter().zip(found).fold(rank[0], add)]
     });
 
     let place = e.select(slot.exists, rank[0], length);
@@ -46,22 +45,34 @@ pub fn kernel(problem: &Problem, tiling: &Tiling) -> (RoutineKernel, usize) {
     (e.finish(THREADS, 0), problem.rows * length.div_ceil(THREADS))
 }
 
-/// Whether `count` items of the tile of `size` that starts at `start` precede `item`.
-fn has_preceding(
-    e: &mut Emitter,
-    (items, size): (Value, usize),
+/// A tile to search. One past the row's end is searched as the last is, so that no step needs a test.
+struct Tile {
+    exists: Value,
     start: Value,
-    count: Value,
-    item: &Item,
-) -> Value {
-    let end = e.add(start, count);
-    let (is_in_tile, is_in_row) = (e.is_at_most(count, size), e.is_at_most(end, e.problem.length));
-    let (exists, last) = (e.and(is_in_tile, is_in_row), e.subtract(end, 1));
-    let index = e.select(exists, last, 0);
-    let other = e.load_item(items, index, 0);
-    let other = distinct(e, other, index);
-    let precedes = e.precedes(&other, item);
-    e.and(exists, precedes)
+    length: Value,
+    items: Value,
+}
+
+impl Tile {
+    /// That one in a batch of `count`.
+    fn new(e: &mut Emitter, tiling: &Tiling, row: Value, batch: Value, [count, number]: [usize; 2]) -> Self {
+        let number = e.scaled(batch, count, number);
+        let (exists, number) = (e.is_below(number, tiling.tiles), e.min(number, tiling.tiles - 1));
+        let start = e.multiply(number, tiling.size());
+        let rest = e.subtract(e.problem.length, start);
+        Self { exists, start, length: e.min(rest, tiling.size()), items: e.item_address(row, start) }
+    }
+
+    /// Given that `known` of its items precede `item`, tries whether `further` more do.
+    fn refine(&self, e: &mut Emitter, known: Value, further: Value, item: &Item) -> Value {
+        let guess = e.add(known, further);
+        let guess = e.min(guess, self.length);
+        let last = e.subtract(guess, 1);
+        let (other, index) = (e.load_item(self.items, last, 0), e.add(self.start, last));
+        let other = distinct(e, other, index);
+        let precedes = e.precedes(&other, item);
+        e.select(precedes, guess, known)
+    }
 }
 
 /// The item at `index`, made unlike all others, so that no two get one place.

@@ -92,6 +92,7 @@ fn any_number_of_keys_and_payloads_is_taken() {
 #[test]
 fn long_rows_are_ranked() {
     sort(&[9217], 0, &[I32], &[], 3);
+    sort(&[3100], 0, &[I64; 8], &[], 2);
     sort(&[9300, 2], 0, &[U32], &[I32], 5000);
     sort(&[23_100], 0, &[I64], &[I32], 9000);
 }
