@@ -1,6 +1,7 @@
 //! The Rust types of tensors' elements.
 
 use bytemuck::{CheckedBitPattern, NoUninit, Zeroable};
+use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
 
 use crate::{ElementType, Error, TensorType};
@@ -23,7 +24,7 @@ macro_rules! elements {
 
 elements!(
     bool => Bool, i8 => I8, i16 => I16, i32 => I32, i64 => I64, u8 => U8, u16 => U16, u32 => U32, u64 => U64,
-    f32 => F32, f64 => F64, Complex32 => C64, Complex64 => C128
+    f16 => F16, bf16 => BF16, f32 => F32, f64 => F64, Complex32 => C64, Complex64 => C128
 );
 
 pub(crate) fn cast<'a, T: Element>(ty: &TensorType, bytes: &'a [u8]) -> Result<&'a [T], Error> {

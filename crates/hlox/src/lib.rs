@@ -61,6 +61,7 @@ pub use error::Error;
 pub use executable::Executable;
 pub use files::{TensorFile, TensorFormat};
 pub use graph::{Expr, Graph, Operand};
+pub use half::{bf16, f16};
 pub use hlox_cpu::with_stop_flag;
 /// The parts of a [`Report`].
 pub use hlox_explain::report;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use hlox::ElementType::{Bool, C64, F32, I32};
+use hlox::ElementType::{BF16, Bool, C64, F16, F32, I32};
 use hlox::ir::{CustomCall, Op};
 use hlox::ndarray::{Array2, array, s};
-use hlox::{Compiler, Complex32, Error, Graph, HostFunction, Tensor, TensorType, TensorView, TensorViewMut};
+use hlox::{
+    Compiler, Complex32, Error, Graph, HostFunction, Tensor, TensorType, TensorView, TensorViewMut, bf16, f16,
+};
 
 use crate::{assert_error, compile, values};
 
@@ -36,6 +38,18 @@ fn booleans_and_complex_numbers_are_elements() {
         [TensorViewMut::new(&[2], &mut squares).unwrap(), TensorViewMut::new(&[2], &mut dropped).unwrap()];
     program.call(&inputs, &mut outputs).unwrap();
     assert_eq!((squares, dropped), ([-Complex32::ONE, Complex32::ZERO], [false, true]));
+}
+
+#[test]
+fn half_floats_are_elements() {
+    let graph = Graph::new("");
+    let triple = compile(&[graph.parameter("x", F16, &[2]).convert(BF16) * 3]);
+    let (x, mut y) = ([0.5, -2.0].map(f16::from_f32), [bf16::ZERO; 2]);
+    triple
+        .call(&[TensorView::new(&[2], &x).unwrap()], &mut [TensorViewMut::new(&[2], &mut y).unwrap()])
+        .unwrap();
+    assert_eq!(y.map(bf16::to_f32), [1.5, -6.0]);
+    assert_error(Tensor::from_elements(&[2], &x).unwrap().elements::<bf16>(), "as elements of type bf16");
 }
 
 #[test]
