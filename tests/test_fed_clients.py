@@ -153,7 +153,7 @@ def test_batches_pad_and_count():
 
 
 STREAM = """
-import resource, time, numpy as np
+import resource, threading, time, numpy as np
 from hlox import fed
 
 program = fed.program(client_args="x")(lambda w, x: fed.mean(fed.map(lambda x: x * w, x)))
@@ -174,6 +174,29 @@ for count in (1000, 100_000):
     few, many = map(int, done.stdout.split())
     assert many < 1.1 * few
     assert "\r" not in done.stderr
+
+
+def test_an_interrupt_ends_clients_that_never_finish():
+    script = """
+import jax, os, signal
+
+def spin(x):
+    return jax.lax.while_loop(lambda x: x >= 0, lambda x: abs(jax.numpy.sin(x)), x)
+
+def load(id):
+    if id == 0:
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    return 1.0
+
+endless = fed.compile(fed.program(client_args=0)(lambda x: fed.sum(fed.map(spin, x))), np.ones(4))
+try:
+    endless.run(fed.Clients(load, range(4)))
+except KeyboardInterrupt:
+    print(plan.run(w, w[None])[0][0])
+"""
+    command = [sys.executable, "-c", STREAM + script]
+    done = subprocess.run(command, capture_output=True, text=True, check=False, timeout=120)
+    assert (done.stdout, done.returncode) == ("1.0\n", 0), done.stderr
 
 
 def test_a_terminal_shows_progress():

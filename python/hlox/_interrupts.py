@@ -6,8 +6,15 @@ import threading
 
 from hlox import _library
 
+
+def _ctrl_c_raises() -> bool:
+    # A federated run wraps the handler, and raises what that does once it has stopped.
+    handler = signal.getsignal(signal.SIGINT)
+    return getattr(handler, "interrupts_like", handler) is signal.default_int_handler
+
+
 # The library keeps its address, so it must outlive every call.
-_raises = _library.Question(lambda: signal.getsignal(signal.SIGINT) is signal.default_int_handler)
+_raises = _library.Question(_ctrl_c_raises)
 
 
 def enable() -> None:

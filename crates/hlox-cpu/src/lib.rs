@@ -18,4 +18,4 @@ pub use executable::Executable;
 pub use hlox_plan::HostCall;
 pub use parts::{Parts, machine_key};
 pub use probes::{Probes, Reading, Span, compile_with_probes};
-pub use stop::with_stop_flag;
+pub use stop::{with_current_stop_flag, with_stop_flag};

@@ -99,7 +99,7 @@ impl Machine {
             }
             let mut working = Transient::new(self.working_bytes())?;
             // SAFETY: the signature has accepted the buffers.
-            stop::with_current(|stop| unsafe { self.enter(table, &mut working, stop) })
+            stop::with_current_stop_flag(|stop| unsafe { self.enter(table, &mut working, stop) })
         })
     }
 

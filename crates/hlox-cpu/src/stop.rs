@@ -26,7 +26,8 @@ pub fn with_stop_flag<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
     work()
 }
 
-pub(crate) fn with_current<T>(work: impl FnOnce(&AtomicBool) -> T) -> T {
+/// Gives `work` this thread's flag, which it can hand on to other threads.
+pub fn with_current_stop_flag<T>(work: impl FnOnce(&AtomicBool) -> T) -> T {
     // SAFETY: the flag is static, or borrowed by a call of `with_stop_flag` that encloses this one.
     work(unsafe { &*FLAG.get() })
 }

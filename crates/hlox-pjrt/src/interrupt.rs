@@ -83,7 +83,10 @@ fn python() -> Option<&'static Python> {
 
 /// Calls `work`, whose runs Ctrl-C ends. Gives `None` if it did. Making sure of the handler takes a
 /// system call, so that is only done for work that `may_be_long`.
-pub fn stoppable<T>(may_be_long: bool, work: impl FnOnce() -> Result<T>) -> Option<Result<T>> {
+pub fn stoppable<T, E: From<hlox::Error>>(
+    may_be_long: bool,
+    work: impl FnOnce() -> std::result::Result<T, E>,
+) -> Option<std::result::Result<T, E>> {
     let Some(python) = python().filter(|_| !IS_NESTED.replace(true)) else { return Some(work()) };
     PRESSED.store(false, Relaxed);
     if may_be_long {

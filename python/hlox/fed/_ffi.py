@@ -175,6 +175,7 @@ class Guard:
         def handle(*arguments: Any) -> None:
             (previous if getattr(self._thread, "catches", False) else self.wrap(previous))(*arguments)
 
+        handle.interrupts_like = previous  # type: ignore[attr-defined]
         signal.signal(signal.SIGINT, handle)
         try:
             yield

@@ -181,8 +181,9 @@ unsafe extern "C" fn hlox_fed_run(
             poll: poll.as_mut().map(|poll| poll as &mut Poll),
         };
         // SAFETY: the caller promises the inputs.
-        let (results, report) =
-            plan.run(&unsafe { views(inputs, plan.server_signature().parameters()) }?, &*clients, run)?;
+        let inputs = unsafe { views(inputs, plan.server_signature().parameters()) }?;
+        let (results, report) = crate::interrupt::stoppable(true, || plan.run(&inputs, &*clients, run))
+            .ok_or_else(|| Error::Stopped("interrupted".into()))??;
         let declared = Form::placed(&plan.form().results, Placement::Server).map(|port| &port.ty);
         assert!(results.iter().map(Tensor::ty).eq(declared), "the plan's results are not as it declares");
         for (position, result) in results.iter().enumerate().filter(|(_, result)| !result.bytes().is_empty())

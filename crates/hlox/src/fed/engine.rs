@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
+use hlox_cpu::{with_current_stop_flag, with_stop_flag};
+
 use super::block::{Folded, Job};
 use super::collector::{Collector, POLL_INTERVAL};
 use super::{Clients, Error, Result};
@@ -89,10 +91,12 @@ pub(super) fn run_locally(
         }
     };
     // Two tasks take the pool, so that each client's kernels stay on one core. A lone block has all cores.
-    hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
-        0 => lead(),
-        _ if thread < workers => team.help(),
-        _ => {}
+    with_current_stop_flag(|flag| {
+        hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
+            0 => lead(),
+            _ if thread < workers => with_stop_flag(flag, || team.help()),
+            _ => {}
+        });
     });
     // There may have been no task, or other threads may have taken them all.
     lead();
