@@ -240,6 +240,18 @@ def branches(fed, w, data):
 
 
 @listed
+def branches_that_pass_on_client_values(fed, w, data):
+    x = data["x"][:, 0]
+    choices = [
+        lambda: (fed.sum(x), x),
+        lambda: (w, jnp.ones_like(x)),
+        lambda: (-w, fed.broadcast(w)),
+    ]
+    results = [lax.switch(w.argmax() - back, choices) for back in (3, 2, 1)]
+    return [fed.sum(own * total) for total, own in results]
+
+
+@listed
 def jitted_and_checkpointed(fed, w, data):
     step = jax.checkpoint(jax.jit(lambda w: fedavg(fed, w, data)))
     return jax.grad(lambda w: step(step(w)).sum())(w)

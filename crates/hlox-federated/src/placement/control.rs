@@ -2,13 +2,13 @@
 
 use std::mem;
 
-use hlox_ir::{Function, Node, Op, Region, Value};
+use hlox_ir::{Function, Literal, Node, Op, Region, Value, Values};
 
 use super::intrinsics::on_server;
 use super::{Bound, Placer, Role, Scope};
 use crate::Kind;
-use crate::decompose::types_of;
-use crate::error::Result;
+use crate::decompose::{build, types_of};
+use crate::error::{Result, bail};
 
 const CLIENT_CONDITION: &str = "the condition of this federated loop or branch is a client value, but must \
     be on the server. Aggregate it, or move the loop or branch into fed.map or into Python";
@@ -56,21 +56,71 @@ impl Placer {
         operands: &[Bound],
     ) -> Result<Vec<Bound>> {
         let (mut inputs, start) = (on_server(&operands[..1], CLIENT_CONDITION)?, self.graph.len());
-        let scope =
-            |branch: &Region| self.scope(branch, &operands[1..], |results| on_server(results, CLIENT_RESULT));
-        let scopes: Vec<_> = branches.iter().map(scope).collect::<Result<_>>()?;
+        let (mut scopes, mut given) = (Vec::new(), Vec::new());
+        for branch in branches {
+            scopes.push(self.scope(branch, &operands[1..], |results| {
+                given.push(results.to_vec());
+                Ok(Vec::new())
+            })?);
+        }
+        let (mut types, mut passed) = (Vec::new(), Vec::new());
+        for (position, result) in node.results().enumerate() {
+            let choices: Vec<_> = given.iter().map(|results| results[position]).collect();
+            match choices.iter().map(|choice| choice.on_server()).collect::<Option<Vec<_>>>() {
+                Some(values) => {
+                    scopes.iter_mut().zip(values).for_each(|(scope, value)| scope.results.push(value));
+                    types.push(function.ty(result).clone());
+                }
+                None => passed.push((position, choices)),
+            }
+        }
         inputs.extend(self.graph.captures(start, &scopes));
         self.graph.locate(&node.location);
-        let types = node.results().map(|result| function.ty(result).clone()).collect();
         let results = self.graph.hold(Role::Branch(scopes), &inputs, types, node.op.has_effect())?;
-        Ok(results.into_iter().map(Bound::Server).collect())
+        let mut results: Vec<_> = results.into_iter().map(Bound::Server).collect();
+        for (position, choices) in passed {
+            results.insert(position, self.choose_on_client(inputs[0], &choices, start)?);
+        }
+        Ok(results)
+    }
+
+    /// A client result that each branch only passes on from before `start`, or fills with a constant. JAX
+    /// returns what the gradient of a branch reads in this way.
+    fn choose_on_client(&mut self, index: Value, choices: &[Bound], start: usize) -> Result<Bound> {
+        let mut operands = vec![index];
+        for &choice in choices {
+            let is_outside =
+                |value| self.graph.producer_position(value).is_none_or(|position| position < start);
+            operands.push(match choice {
+                Bound::Client(value, 0) if is_outside(value) => value,
+                Bound::Server(array) => {
+                    let Some(row) = self.constant_row(array) else { bail!("{CLIENT_RESULT}") };
+                    self.graph.add(Role::Client, Op::Constant(row), &[])?[0]
+                }
+                _ => bail!("{CLIENT_RESULT}"),
+            });
+        }
+        let types = types_of(&self.graph, &operands[1..]);
+        let pick = |choice: usize| build(types.clone(), |_, values| Ok(Values::from_elem(values[choice], 1)));
+        let case = Op::Case((0..choices.len()).map(pick).collect::<Result<_>>()?);
+        Ok(Bound::Client(self.graph.add(Role::Client, case, &operands)?[0], 0))
+    }
+
+    /// One row of an array that repeats a single constant.
+    fn constant_row(&self, array: Value) -> Option<Literal> {
+        let mut source = array;
+        while let Some(Node { op: Op::Broadcast { .. }, operands, .. }) = self.graph.producer(source) {
+            source = operands[0];
+        }
+        let literal = self.graph.constant(source).filter(|literal| literal.is_splat())?;
+        Some(literal.reshaped(&self.graph.ty(array).dims[1..]))
     }
 
     fn scope(
         &mut self,
         function: &Function,
         arguments: &[Bound],
-        results: impl Fn(&[Bound]) -> Result<Vec<Value>>,
+        results: impl FnOnce(&[Bound]) -> Result<Vec<Value>>,
     ) -> Result<Scope> {
         let (start, outer_rows) = (self.graph.len(), mem::take(&mut self.rows));
         self.graph.depth += 1;

@@ -144,8 +144,11 @@ fn the_server_steers_federated_loops_and_branches() {
         f.repeat(3, &[zeros, w], |f, x| f.broadcast(x[1])) // here
     });
     assert_refused(&["gives a client value"], |f, w, _| {
-        let (index, branch) =
-            (f.constant(&[], 0), Writer::function(CLIENTS, vec![vector()], |f, x| vec![f.broadcast(x[0])]));
+        let branch = Writer::function(CLIENTS, vec![vector()], |f, x| {
+            let sent = f.broadcast(x[0]);
+            vec![f.binary(BinaryOp::Add, sent, sent)]
+        });
+        let index = f.constant(&[], 0);
         f.add(Op::Case(vec![branch]), &[index, w])[0] // here
     });
 }
