@@ -85,9 +85,16 @@ def check_a_failing_client_is_named():
         compiled("fedavg").run(W, loaded(lambda id: 1 / (id - 7)), engine=fed.Ray())
 
 
+def check_a_callback_on_a_worker_is_explained():
+    program = fed.program(client_args=0)(lambda x: fed.map(lambda x: jax.debug.print("{}", x), x))
+    with pytest.raises(fed.RunError, match="only in the process that lowered it"):
+        fed.compile(program, DATA["id"][:2]).run(DATA["id"][:2], engine=fed.Ray())
+
+
 if __name__ == "__main__":
     start_ray()
     check_results_are_identical()
     check_clients_are_loaded_by_workers_and_get_their_results()
     check_a_failing_client_is_named()
+    check_a_callback_on_a_worker_is_explained()
     check_a_killed_workers_block_counts_once()

@@ -80,7 +80,7 @@ def emit(
 
 
 def _register(callback: _Callback) -> tuple[int, _Lowered]:
-    library = _connect()
+    library = connect()
     for old_id in list(_compiled_only):
         if not library.hlox_callback_in_use(old_id):
             _compiled_only.discard(old_id)
@@ -92,7 +92,7 @@ def _register(callback: _Callback) -> tuple[int, _Lowered]:
 
 
 @functools.cache
-def _connect() -> ctypes.CDLL:
+def connect() -> ctypes.CDLL:
     library = _library.load()
     library.hlox_callback_dispatcher(_dispatch)
     return library

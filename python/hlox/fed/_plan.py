@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from hlox import _callbacks
 from hlox.fed import _ffi, _report
 from hlox.fed._cohort import Cohort, as_clients
 from hlox.fed._engines import Local, Ray
@@ -37,6 +38,8 @@ class Plan:
     """A program in MapReduce form, as ``fed.compile`` and ``fed.load`` give it."""
 
     def __init__(self, handle: _ffi.Handle, keep: Any = None) -> None:
+        # A callback from another process then fails with a message that says so.
+        _callbacks.connect()
         self._handle, self._keep = handle, keep
         self._description = json.loads(_ffi.call("describe", handle))
         self._signature = Signature(self._description)

@@ -145,8 +145,8 @@ fn the_server_steers_federated_loops_and_branches() {
     });
     assert_refused(&["gives a client value"], |f, w, _| {
         let branch = Writer::function(CLIENTS, vec![vector()], |f, x| {
-            let sent = f.broadcast(x[0]);
-            vec![f.binary(BinaryOp::Add, sent, sent)]
+            let own = f.broadcast(x[0]);
+            vec![f.binary(BinaryOp::Add, own, own)]
         });
         let index = f.constant(&[], 0);
         f.add(Op::Case(vec![branch]), &[index, w])[0] // here
