@@ -40,6 +40,11 @@ impl Cost {
         self.in_block <= self.launched && self.size <= MAX_SIZE
     }
 
+    /// Whether it is worth a launch to have a block of just the right size.
+    pub fn is_long(self) -> bool {
+        self.in_block > 20.0 * LAUNCH
+    }
+
     fn then(self, next: Cost) -> Cost {
         Cost {
             in_block: self.in_block + next.in_block,

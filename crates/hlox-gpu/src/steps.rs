@@ -231,10 +231,10 @@ impl<'p> Sequencer<'p> {
 
     fn in_blocks(&mut self, mut run: &[&Item<'p>], placed: &mut Vec<Placed>) -> Result<(), Error> {
         while !run.is_empty() {
-            let mut size = 0;
+            let (mut size, is_long) = (0, run[0].cost.is_long());
             let fits = |item: &&&Item| {
                 size += item.cost.size;
-                size <= MAX_RUN_SIZE
+                size <= MAX_RUN_SIZE && item.cost.is_long() == is_long
             };
             let own = run.split_off(..run.iter().take_while(fits).count().max(1)).expect("there are so many");
             if let [Item { step: plan::Step::Launch(_), .. }] = own {

@@ -11,7 +11,7 @@ const MIN_DIVIDED_WORK: usize = 1 << 17;
 /// The least serial points of a part: along the threads, across them, and of a product.
 const MIN_ALONG: usize = 2048;
 const MIN_ACROSS: usize = 64;
-const MIN_DEPTH: usize = 256;
+pub(super) const MIN_DEPTH: usize = 256;
 /// Longer sums by one thread lose accuracy.
 const MAX_TERMS: usize = 1 << 14;
 /// Parts are multiples of this, so that each starts on a whole vector.

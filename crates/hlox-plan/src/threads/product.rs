@@ -4,11 +4,14 @@ use hlox_ir::{ElementType, OperandPrecision, Precision};
 use hlox_kernel::MatrixElement;
 
 use super::MULTIPROCESSORS;
+use super::parts::MIN_DEPTH;
 use crate::{AxisSet, Elementwise, Expr, ExprId, Mode, Nest, members};
 
 /// A smaller product is over before a tile would be filled.
 const MIN_TILED_POINTS: usize = 1 << 18;
 const MIN_SIDE: usize = 8;
+/// With fewer tiles, an ordinary reduction ends sooner, because it has many more threads.
+const MIN_BLOCKS: usize = 16;
 /// Below this, tensor cores save no time, so nothing is rounded for them.
 const MIN_ROUGH_POINTS: usize = 1 << 22;
 /// From the largest to the smallest.
@@ -61,13 +64,13 @@ impl Matrices {
 }
 
 pub(crate) fn is_tiled(nest: &Nest) -> bool {
-    nest.mode == Mode::Product
-        && nest.points() >= MIN_TILED_POINTS
-        && Matrices::smallest(nest)
-            .sides
-            .into_iter()
-            .chain([nest.serial])
-            .all(|axes| nest.span(axes) >= MIN_SIDE)
+    if nest.mode != Mode::Product || nest.points() < MIN_TILED_POINTS {
+        return false;
+    }
+    let smallest = Matrices::smallest(nest);
+    let blocks = smallest.tiles(nest).iter().product::<usize>() * nest.span(nest.serial).div_ceil(MIN_DEPTH);
+    smallest.sides.into_iter().chain([nest.serial]).all(|axes| nest.span(axes) >= MIN_SIDE)
+        && blocks >= MIN_BLOCKS
 }
 
 /// Whether a product's `f32` factors may be rounded to the 10 bits of fraction that tensor cores take.

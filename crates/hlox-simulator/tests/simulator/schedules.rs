@@ -157,10 +157,10 @@ fn dot([rows, depth, columns]: [usize; 3], [left, right]: [usize; 2], element: &
 #[test]
 fn products_take_every_layout() {
     for layout in [[0, 0], [0, 1], [1, 0], [1, 1]] {
-        dot([72, 104, 40], layout, "bf16", "F");
-        dot([67, 75, 53], layout, "f16", "F");
-        dot([68, 100, 44], layout, "f32", "T");
-        dot([50, 131, 41], layout, "i64", "T");
+        dot([136, 72, 104], layout, "bf16", "F");
+        dot([131, 75, 101], layout, "f16", "F");
+        dot([132, 36, 100], layout, "f32", "T");
+        dot([130, 21, 99], layout, "i64", "T");
     }
 }
 
@@ -174,8 +174,8 @@ fn large_products_use_tf32_and_large_tiles() {
 
 #[test]
 fn deep_products_are_divided() {
-    dot([16, 2048, 24], [1, 0], "bf16", "F");
-    dot([9, 3004, 13], [1, 1], "f32", "T");
+    dot([16, 4096, 24], [1, 0], "bf16", "F");
+    dot([9, 4100, 13], [1, 1], "f32", "T");
 }
 
 #[test]

@@ -25,17 +25,10 @@ pub(super) fn combiner(op: BinaryOp, element: ElementType) -> Result<Region> {
 
 /// The value that the combiner leaves every other unchanged with, if it is known to have one.
 fn identity(combiner: &Region, element: ElementType) -> Option<Scalar> {
-    // The narrowest floats may lack -0 or infinities.
-    let is_usual = !element.is_complex() && (!element.is_float() || element.bits() >= 16);
-    Some(match combiner.sole_op().filter(|_| is_usual)? {
-        BinaryOp::Add => Scalar::Float(-0.0),
-        BinaryOp::Or | BinaryOp::Xor => Scalar::Integer(0),
-        BinaryOp::Multiply => Scalar::Integer(1),
-        BinaryOp::And => Scalar::from_bits(element, element.mask()),
-        BinaryOp::Maximum => Scalar::lowest(element),
-        BinaryOp::Minimum => Scalar::highest(element),
-        _ => return None,
-    })
+    match combiner.sole_op()? {
+        BinaryOp::And => Some(Scalar::from_bits(element, element.mask())),
+        op => op.identity(element),
+    }
 }
 
 /// The combiner for pairs of a value and whether there is one. Nothing is then an identity.
