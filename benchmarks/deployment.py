@@ -52,7 +52,7 @@ def measure_program(name: str, size: Size, rounds: int, folder: Path) -> dict[st
     lowered = jax.jit(case.fn, donate_argnums=tuple(range(case.donate)), keep_unused=True).lower(*case.args)
     program, saved, arrays, results = (folder / file for file in ("f.mlir", "f.hlox", "in.npz", "out.npz"))
     program.write_text(lowered.as_text())
-        # JAX passes the large arrays that a function closes over as its first arguments.
+    # JAX passes the large arrays that a function closes over as its first arguments.
     leaves = jax.tree.leaves((lowered._lowering.const_args, case.args))
     np.savez(arrays, *jax.device_get(jax.device_put(leaves)))
 
