@@ -189,3 +189,32 @@ def test_equal_layers_share_their_kernels():
 
     two, twelve = (statistics(layers, normal(32, 48), [normal(48, 48)] * count) for count in (2, 12))
     assert two["backend:kernels"] == twelve["backend:kernels"]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_carries_may_change_places_in_any_way(seed):
+    """Small ones are copied and large ones trade addresses, and each must end in its own memory."""
+    rng = np.random.default_rng(seed)
+    sizes = rng.choice([3, 300, 400], 14)
+    pick = rng.permutation if seed % 2 else lambda alike: rng.choice(alike, len(alike))
+    sources = np.arange(len(sizes))
+    for size in set(sizes):
+        sources[sizes == size] = pick(sources[sizes == size])
+    changes = [
+        [lambda x: x, lambda x: x + 1, lambda x: x[::-1]][kind] for kind in rng.choice([0, 0, 1, 2], 14)
+    ]
+
+    def step(_, carries):
+        return [change(carries[source]) for change, source in zip(changes, sources, strict=True)]
+
+    loop = jax.jit(lambda trips, carries: lax.fori_loop(0, trips, step, carries))
+    start = expected = [rng.integers(0, 1000, size, np.int32) for size in sizes]
+    for trips in range(7):
+        assert [carry.tolist() for carry in loop(trips, start)] == [carry.tolist() for carry in expected]
+        expected = step(trips, expected)
+
+
+@pytest.mark.parametrize("size", [5, 37, 100_000])
+def test_a_sum_of_negative_zeros_from_a_negative_zero_is_negative(size):
+    total = jax.jit(lambda x, start: lax.reduce(x, start, lambda a, b: a + b, (0,)))
+    assert np.signbit(total(np.full(size, -0.0, np.float32), np.float32(-0.0)))

@@ -129,12 +129,13 @@ def test_a_training_step_is_right_with_the_shuffle_forced():
     [("", "pass:branch-to-select"), ("branch-to-select", "backend:branches-to-selects")],
     ids=["in the graph", "in the kernel"],
 )
-def test_a_cond_in_a_scalar_loop_leaves_only_the_branch_of_the_loop(tmp_path, disabled, count):
+def test_a_cond_in_a_scalar_loop_leaves_only_the_branches_of_the_loop(tmp_path, disabled, count):
     function, args = collatz()
     assert statistics(function, *args, hlox_disable_passes=disabled)[count] == 1
     options = ["--emit", "asm", "--set", f"disable-passes={disabled}"]
     assembly = command(tmp_path, function, args, "compile", *options)
-    assert len(re.findall(r"\bj(?!mp)[a-z]+ ", assembly)) == 1
+    # The other is the loop's check for Ctrl-C.
+    assert len(re.findall(r"\bj(?!mp)[a-z]+ ", assembly)) == 2
     assert "cmov" in assembly
 
 

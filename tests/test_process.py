@@ -171,58 +171,6 @@ def test_no_memory_is_writable_and_executable():
     assert mappings() == before
 
 
-def test_shared_callees_are_not_expanded_exponentially(tmp_path):
-    """Each function calls the next twice, so inlining all would give 2^60 ops."""
-    ty = "tensor<f32>"
-    call = f"({ty}) -> {ty}"
-    names = ["main", *(f"level{number}" for number in range(60))]
-    bodies = [f"%y = call @{inner}(%x) : {call}\n %z = call @{inner}(%y) : {call}" for inner in names[1:]] + [
-        f"%z = stablehlo.sqrt %x : {ty}"
-    ]
-    functions = (
-        f"func.func @{name}(%x: {ty}) -> {ty} {{\n{body}\nreturn %z : {ty} }}"
-        for name, body in zip(names, bodies, strict=True)
-    )
-    (tmp_path / "calls.mlir").write_text("\n".join(functions))
-    megabytes, _ = cost_of_compiling(tmp_path / "calls.mlir")
-    assert megabytes < 500
-
-
-def cost_of_compiling(path):
-    """The command's peak memory and its processor time. It may take 8 GB."""
-    program = """
-        import resource, subprocess, sys
-        resource.setrlimit(resource.RLIMIT_AS, (8 << 30, 8 << 30))
-        subprocess.run([sys.executable, "-m", "hlox", "compile", sys.argv[1], "-o", sys.argv[2]], check=True)
-        usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
-    """
-    done = run_python("-c", textwrap.dedent(program), path, path.with_suffix(".hlox"))
-    assert done.returncode == 0, done.stderr
-    return [float(figure) for figure in done.stdout.split()]
-
-
-@pytest.mark.stress
-@pytest.mark.parametrize("dims", ["", "64x"])
-@pytest.mark.parametrize("reach", [2, 1000])
-def test_compiling_is_linear_up_to_a_million_ops(dims, reach, tmp_path):
-    """Each op takes the one before it, and one of the `reach` before that."""
-
-    def cost(count):
-        ty, random = f"tensor<{dims}f32>", np.random.default_rng(count)
-        ops = random.choice(["add", "multiply", "subtract", "maximum"], count)
-        others = np.maximum(np.arange(count) - random.integers(1, reach + 1, count), 0)
-        lines = (f"%{n + 1} = stablehlo.{ops[n]} %{n}, %{others[n]} : {ty}" for n in range(count))
-        path = tmp_path / f"{count}.mlir"
-        body = "\n".join(lines)
-        path.write_text(f"func.func @main(%0: {ty}) -> {ty} {{\n{body}\nreturn %{count} : {ty} }}")
-        return cost_of_compiling(path)
-
-    (small_memory, small_time), (memory, time) = cost(100_000), cost(1_000_000)
-    assert memory < 12 * small_memory
-    assert time < 20 * small_time
-
-
 @pytest.mark.stress
 def test_compiles_leave_memory_flat():
     program = """

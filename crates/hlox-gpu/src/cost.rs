@@ -74,7 +74,7 @@ impl<'p> Costs<'p> {
                 }
                 total = total.then(own);
             }
-            if !procedure.rotations.is_empty() {
+            if !procedure.rings.is_empty() {
                 total.in_block = f64::INFINITY;
             }
             costs.procedures.push(total);

@@ -11,7 +11,7 @@ pub(crate) fn cycle(body: &Procedure, first: Vec<Address>, trips: usize) -> Vec<
     while cycle.len() <= trips {
         let last = &cycle[cycle.len() - 1];
         let mut next = last.clone();
-        body.rotations.iter().for_each(|rotation| next[rotation.parameter] = last[rotation.source]);
+        body.trades().for_each(|(parameter, source)| next[parameter] = last[source]);
         if next == cycle[0] {
             break;
         }
@@ -27,12 +27,15 @@ pub(crate) fn swaps<'p>(
     mut current: Vec<Address>,
 ) -> Vec<(&'p Launch, Vec<Address>)> {
     let mut swaps = Vec::new();
-    for rotation in body.rotations.iter().filter(|rotation| rotation.parameter < body.result_types.len()) {
-        let (home, away) = (homes[rotation.parameter], current[rotation.parameter]);
-        if home != away {
-            swaps.push((&rotation.swap, vec![home, away]));
-            current.iter_mut().filter(|other| **other == home).for_each(|other| *other = away);
-            current[rotation.parameter] = home;
+    for ring in &body.rings {
+        for &carry in ring.parameters.iter().filter(|&&own| own < body.result_types.len()) {
+            let (home, away) = (homes[carry], current[carry]);
+            if let Some(&guest) =
+                ring.parameters.iter().find(|&&other| other != carry && current[other] == home)
+            {
+                swaps.push((&ring.swap, vec![home, away]));
+                current.swap(carry, guest);
+            }
         }
     }
     swaps

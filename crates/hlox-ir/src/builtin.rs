@@ -5,6 +5,10 @@ use std::sync::Arc;
 
 use crate::{Attribute, CustomCall, Op, Region, TensorType};
 
+/// The annotation on the reduction that joins the tests of a loop's lanes, if a lane that has finished
+/// only waits for the others.
+pub const ANY_LANE: &str = "hlox.any_lane";
+
 /// Independent calls of one region, which may run in parallel, effects included.
 ///
 /// An operand of its parameter's type goes whole to every call. Any other has a further first axis,

@@ -117,6 +117,14 @@ impl Function {
         (node.operands[0] != node.operands[1] && self.results() == [node.result(0)]).then_some(*op)
     }
 
+    /// Whether it has only elementwise ops on single elements, so that it can run on a vector's lanes.
+    pub fn is_scalar_arithmetic(&self) -> bool {
+        self.nodes().iter().all(|node| {
+            let is_free = matches!(node.op, Op::Constant(_) | Op::Reshape { .. } | Op::Broadcast { .. });
+            (is_free || node.op.is_elementwise()) && self.ty(node.result(0)).count() == 1
+        })
+    }
+
     pub fn constant(&self, value: Value) -> Option<&Literal> {
         match &self.producer(value)?.op {
             Op::Constant(literal) => Some(literal),

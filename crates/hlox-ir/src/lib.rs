@@ -26,7 +26,7 @@ mod verify;
 pub use attributes::*;
 pub use axes::{inverse_permutation, other_axes, select_axes};
 pub use builder::Builder;
-pub use builtin::ForEach;
+pub use builtin::{ANY_LANE, ForEach};
 pub use float::{FloatFormat, NonFinite};
 pub use function::{Annotations, Function, Module, Node, Region, Value, Values};
 pub use host::{HostFunction, Resolver};

@@ -4,7 +4,7 @@ use hlox_ir::ElementType;
 use hlox_kernel::{
     Access, BinaryOp, Block, Builder, Cast, Condition, FunctionId, Kind, Op, Terminator, Type, Value,
 };
-use hlox_plan::{Invocation, Kernel, Launch, Place, Procedure, Program, Schedule, Step, Target};
+use hlox_plan::{Invocation, Kernel, Launch, Place, Procedure, Program, Ring, Schedule, Step, Target};
 
 use crate::abi::{self, slot};
 use crate::control::{self, Emits, State, either, offset, word};
@@ -302,13 +302,12 @@ impl<'p> Driver<'_, 'p> {
             parameters[carry] = Address::At(self.b.local(SCALAR_BYTES), 0);
             self.copy_scalar(element, homes[carry], parameters[carry]);
         }
-        let starts: State =
-            procedure.rotations.iter().map(|rotation| self.value(homes[rotation.parameter])).collect();
+        let starts: State = procedure.trades().map(|(parameter, _)| self.value(homes[parameter])).collect();
         let (header, rotating) = self.b.block_like(&starts);
         self.b.jump(header, &starts);
         self.b.switch_to(header);
-        for (rotation, &address) in procedure.rotations.iter().zip(&rotating) {
-            parameters[rotation.parameter] = Address::At(address, 0);
+        for ((parameter, _), &address) in procedure.trades().zip(&rotating) {
+            parameters[parameter] = Address::At(address, 0);
         }
 
         let flag = self.b.local(SCALAR_BYTES);
@@ -321,15 +320,17 @@ impl<'p> Driver<'_, 'p> {
         self.b.switch_to(again);
         self.check_stop();
         self.inline(procedure, parameters.clone(), Vec::new(), arena);
-        let next: State =
-            procedure.rotations.iter().map(|rotation| self.value(parameters[rotation.source])).collect();
+        let next: State = procedure.trades().map(|(_, source)| self.value(parameters[source])).collect();
         self.b.jump(header, &next);
         self.b.switch_to(exit);
         self.is_in_loop = was_in_loop;
         for &(carry, element) in &procedure.scalar_carries {
             self.copy_scalar(element, parameters[carry], homes[carry]);
         }
-        self.restore_carries(procedure, &homes, rotating);
+        for ring in &procedure.rings {
+            let current = ring.parameters.iter().map(|&own| self.value(parameters[own])).collect();
+            self.restore_carries(ring, &homes[..procedure.result_types.len()], current);
+        }
     }
 
     fn copy_scalar(&mut self, element: ElementType, from: Address, to: Address) {
@@ -341,22 +342,18 @@ impl<'p> Driver<'_, 'p> {
         }
     }
 
-    /// Swaps each rotated carry back into its own memory. Whatever was there takes its place.
-    fn restore_carries(&mut self, body: &'p Procedure, homes: &[Address], mut current: State) {
-        let carries = body
-            .rotations
-            .iter()
-            .enumerate()
-            .filter(|(_, rotation)| rotation.parameter < body.result_types.len());
-        for (position, rotation) in carries {
-            let (home, away) = (self.value(homes[rotation.parameter]), current[position]);
+    /// Swaps each carry of a ring back into its own memory. Whatever was there takes its place.
+    fn restore_carries(&mut self, ring: &'p Ring, homes: &[Address], mut current: State) {
+        for (position, &parameter) in ring.parameters.iter().enumerate() {
+            let Some(&home) = homes.get(parameter) else { continue };
+            let (home, away) = (self.value(home), current[position]);
             let is_away = self.b.compare(Condition::Ne, away, home);
             let parameters = vec![Address::At(home, 0), Address::At(away, 0)];
             let frame =
                 Frame { parameters, results: Vec::new(), arena: Address::At(home, 0), scalars: Vec::new() };
             either(self, is_away, State::new(), |driver, holds, none| {
                 if holds {
-                    driver.launch(&rotation.swap, &frame);
+                    driver.launch(&ring.swap, &frame);
                 }
                 none
             });

@@ -258,15 +258,7 @@ pub enum ScalarStep {
     Apply(Elementwise, ElementType),
 }
 
-/// Whether [`evaluate_scalar`] can take the region.
-pub(crate) fn is_scalar(region: &Region) -> bool {
-    region.nodes().iter().all(|node| {
-        let known = matches!(node.op, Op::Constant(_) | Op::Reshape { .. } | Op::Broadcast { .. });
-        (known || node.op.is_elementwise()) && region.ty(node.result(0)).count() == 1
-    })
-}
-
-/// Walks a combiner. `step` gets each node, its operands and its result's element type.
+/// Walks a combiner that is scalar arithmetic. `step` gets each node, its operands and its result's element type.
 pub fn evaluate_scalar<T: Copy>(
     region: &Region,
     arguments: &[T],

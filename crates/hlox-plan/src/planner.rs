@@ -13,7 +13,7 @@ use crate::task::{Buffer, BufferList, Buffers, Draft, Opaque, Origin, Task};
 use crate::tile::{self, Group};
 use crate::{
     Argument, BufferId, Device, HostCall, Invocation, Kernel, KernelCall, Launch, Nest, Place, PlanError,
-    Procedure, Program, Rotation, SCALAR_BYTES, Step, Tiling, draft, merge, order,
+    Procedure, Program, Ring, SCALAR_BYTES, Step, Tiling, draft, merge, order,
 };
 
 /// Further scalars go in the arena, which keeps the driver's stack frame small.
@@ -139,16 +139,14 @@ impl Planner<'_> {
         };
         let steps = draft.tasks.into_iter().enumerate().map(step).collect();
 
-        let Layout {
-            assignment: Assignment { spares, rotations, .. }, arena_bytes, near_bytes, scalars, ..
-        } = layout;
-        let rotation = |(parameter, source): (usize, usize)| {
-            let like = parameter
-                .checked_sub(region.parameters().len())
-                .map_or(BufferId::new(parameter), |spare| spares[spare]);
-            Rotation { parameter, source, swap: self.swap(&draft.buffers[like]) }
+        let Layout { assignment: Assignment { spares, rings, .. }, arena_bytes, near_bytes, scalars, .. } =
+            layout;
+        // Spares come after the carries, so a ring starts with one of those.
+        let ring = |parameters: Vec<usize>| Ring {
+            swap: self.swap(&draft.buffers[BufferId::new(parameters[0])]),
+            parameters,
         };
-        let rotations = rotations.into_iter().map(rotation).collect();
+        let rings = rings.into_iter().map(ring).collect();
         let spare_bytes = spares.iter().map(|&spare| draft.buffers[spare].bytes()).collect();
         let carries = region
             .result_types()
@@ -165,7 +163,7 @@ impl Planner<'_> {
             scalars,
             scalar_carries,
             spare_bytes,
-            rotations,
+            rings,
         });
         self.lap("lay out");
         Ok(*self.procedures.entry(key).or_insert(self.program.procedures.len() - 1))

@@ -145,8 +145,8 @@ impl Display for Program {
                     Step::Call(callee) => writeln!(f, "  {callee} -> {}", plain(&callee.results)),
                 }?;
             }
-            for rotation in &procedure.rotations {
-                writeln!(f, "  p{} takes over p{}", rotation.parameter, rotation.source)?;
+            for (parameter, source) in procedure.trades() {
+                writeln!(f, "  p{parameter} takes over p{source}")?;
             }
         }
         Ok(())

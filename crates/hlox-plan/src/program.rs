@@ -114,21 +114,26 @@ pub struct Procedure {
     /// For a loop's body: the sizes of spare buffers, which it takes as further parameters.
     pub spare_bytes: Vec<usize>,
     /// For a loop's body: parameters that trade memory after each iteration, rather than copy it.
-    pub rotations: Vec<Rotation>,
+    pub rings: Vec<Ring>,
 }
 
 impl Procedure {
+    /// Each parameter of each ring, and the one whose memory it takes over.
+    pub fn trades(&self) -> impl Iterator<Item = (usize, usize)> {
+        let rings = self.rings.iter().map(|ring| ring.parameters.iter().copied());
+        rings.flat_map(|ring| ring.clone().zip(ring.cycle().skip(1)))
+    }
+
     /// On a GPU, where a scalar that is not in a register lies in the arena.
     pub fn scalar_offset(&self, number: usize) -> usize {
         self.arena_bytes - (number + 1) * SCALAR_BYTES
     }
 }
 
-/// Parameter `parameter` takes over the memory that `source` had.
+/// Parameters of one size, each of which takes over the memory that the next had.
 #[derive(Debug)]
-pub struct Rotation {
-    pub parameter: usize,
-    pub source: usize,
+pub struct Ring {
+    pub parameters: Vec<usize>,
     /// Exchanges the contents of parameters 0 and 1, to put a carry back in its own memory at the end.
     pub swap: Launch,
 }

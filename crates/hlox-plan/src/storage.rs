@@ -4,13 +4,15 @@
 //! reads once per element is inlined. A forward walk then also inlines those that are cheaper to
 //! compute again than to store. Merging nests later removes many of the stores that remain.
 
-use hlox_ir::{Function, Node, Op, Value};
+use hlox_ir::{Function, Node, Op, Value, row_major_strides};
 
 use crate::Device;
 use crate::draft::{concatenates_inline, contraction_size, is_padded, replaces_most, unrolled_terms};
 
 /// Bounds the recursion that builds a nest.
 const MAX_DEPTH: u32 = 300;
+/// The depth that a doubling of an index's size counts for, so that it cannot grow exponentially.
+const DOUBLING_DEPTH: u32 = 32;
 /// Instructions in a nest before merging; register allocation slows down beyond.
 const MAX_COST: usize = 1200;
 /// Instructions worth repeating in each user to save a store.
@@ -123,6 +125,25 @@ fn updated_operands(function: &Function, node: &Node) -> usize {
     }
 }
 
+/// A reshape that joins axes gives each of them a copy of the whole index to divide.
+fn own_depth(function: &Function, node: &Node) -> u32 {
+    let Op::Reshape { dims } = &node.op else { return 1 };
+    let source = function.ty(node.operands[0]);
+    let (strides, kept) = (row_major_strides(&source.dims), row_major_strides(dims));
+    let is_divisor = |stride: &&usize| (2..source.count()).contains(stride) && !kept.contains(stride);
+    let divisions = strides.iter().filter(is_divisor).count();
+
+    1 + DOUBLING_DEPTH * (divisions + 1).next_power_of_two().ilog2()
+}
+
+/// What one more use of a value costs.
+#[derive(Clone, Copy, Default)]
+struct Price {
+    instructions: usize,
+    bytes: usize,
+    depth: u32,
+}
+
 impl Analysis<'_> {
     fn use_of(&self, node: &Node) -> Use {
         node.results().fold(Use::None, |all, result| all.join(self.uses[result.number()]))
@@ -201,7 +222,7 @@ impl Analysis<'_> {
 
     /// How an operand is used when its node is evaluated as `usage` says.
     fn operand_use(&mut self, node: &Node, position: usize, usage: Use) -> Use {
-        let depth = usage.depth() + 1;
+        let depth = usage.depth() + own_depth(self.function, node);
         let is_update = position < updated_operands(self.function, node)
             || matches!(node.op, Op::While { .. }) && position < node.results().len();
         match usage {
@@ -247,33 +268,35 @@ impl Analysis<'_> {
     /// than the value itself would fill.
     fn repeat_cheap_values(&self, fates: &mut [Fate]) {
         let function = self.function;
-        let stored = |value: Value| (0, function.ty(value).bytes());
-        // For each value, the instructions and bytes that one more use of it costs.
-        let mut prices: Vec<(usize, usize)> = function.parameters().map(stored).collect();
+        let stored = |value: Value| Price { bytes: function.ty(value).bytes(), ..Price::default() };
+        let mut prices: Vec<_> = function.parameters().map(stored).collect();
         for (node, fate) in function.nodes().iter().zip(fates) {
             let own = match self.classify(node) {
                 Class::Fusible(cost) => Some(cost),
                 Class::View | Class::Root => None,
             };
-            let mut price = (own.unwrap_or(0), 0);
+            let mut price = Price { instructions: own.unwrap_or(0), ..Price::default() };
             for (position, operand) in node.operands.iter().enumerate() {
                 if !node.operands[..position.min(2)].contains(operand) {
-                    let (cost, bytes) = prices[operand.number()];
-                    price = (price.0.saturating_add(cost), bytes.saturating_add(price.1));
+                    let Price { instructions, bytes, depth } = prices[operand.number()];
+                    price.instructions = price.instructions.saturating_add(instructions);
+                    price.bytes = price.bytes.saturating_add(bytes);
+                    price.depth = price.depth.max(depth + own_depth(function, node));
                 }
             }
-            if let (Some(_), Use::Many(_), 1) = (own, self.use_of(node), node.results().len()) {
+            if let (Some(_), Use::Many(depth), 1) = (own, self.use_of(node), node.results().len()) {
                 let ty = function.ty(node.result(0));
                 if ty.count() > SMALL
-                    && price.0 <= MAX_REPEATED_COST
-                    && price.1 <= ty.bytes() + ty.bytes() / 4
+                    && price.instructions <= MAX_REPEATED_COST
+                    && price.bytes <= ty.bytes() + ty.bytes() / 4
+                    && price.depth + depth < MAX_DEPTH
                 {
                     *fate = Fate::Inlined;
                 }
             }
             prices.extend(node.results().map(|result| match (*fate, &node.op) {
                 (Fate::Inlined, Op::Slice { .. } | Op::DynamicSlice { .. }) => {
-                    (price.0, price.1.min(stored(result).1))
+                    Price { bytes: price.bytes.min(stored(result).bytes), ..price }
                 }
                 (Fate::Inlined, _) => price,
                 _ => stored(result),

@@ -4,15 +4,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use hlox_ir::{BinaryOp, Builder, ElementType, Function, Node, Op, Region, Value};
+use hlox_ir::{ANY_LANE, BinaryOp, Builder, ElementType, Function, Node, Op, Region, Value};
 use rustc_hash::FxHashSet;
 
 use crate::query::{Query, require};
 
-/// The annotation on the reduction that joins the lanes' tests. The planner looks for this name.
-const ANY_LANE: &str = "hlox.any_lane";
-
-/// The loop with that annotation, if it is such a loop. Simplification would hide the selects, so
+/// The loop with the annotation [`ANY_LANE`], if it is such a loop. Simplification would hide the selects, so
 /// this looks at regions before they are rewritten.
 pub(crate) fn mark(op: &Op) -> Option<Op> {
     let Op::While { condition, body } = op else { return None };

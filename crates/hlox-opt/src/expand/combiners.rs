@@ -2,8 +2,8 @@
 //! branch, a loop or an array. Each becomes a loop over flat arrays that combines one element a trip.
 
 use hlox_ir::{
-    BinaryOp, Dims, Direction, ElementType, Function, Gather, Op, Padding, Region, Scatter, Value, Values,
-    WindowAxis, row_major_strides, select_axes,
+    BinaryOp, Dims, Direction, ElementType, Gather, Op, Padding, Region, Scatter, Value, Values, WindowAxis,
+    row_major_strides, select_axes,
 };
 
 use super::serial::{INDEX, element_at, repeat, with_element};
@@ -18,7 +18,7 @@ pub(crate) fn expand(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Va
     else {
         return None;
     };
-    require(!is_scalar_arithmetic(combiner))?;
+    require(!combiner.is_scalar_arithmetic())?;
     let dims = g.result_types_of(op, operands).remove(0).dims;
     let (arrays, rest) = operands.split_at(operands.len() / 2);
     let results = match op {
@@ -37,13 +37,6 @@ pub(crate) fn expand(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Va
         _ => return None,
     };
     Some(results.into_iter().map(|result| g.reshape(result, &dims)).collect())
-}
-
-fn is_scalar_arithmetic(combiner: &Function) -> bool {
-    combiner.nodes().iter().all(|node| {
-        let is_free = matches!(node.op, Op::Constant(_) | Op::Reshape { .. } | Op::Broadcast { .. });
-        (is_free || node.op.is_elementwise()) && combiner.ty(node.result(0)).count() == 1
-    })
 }
 
 /// One trip, in row-major positions: `totals[write] = combiner(totals[read], terms[term])`.

@@ -3,7 +3,8 @@
 //! Axes of different values belong to one *class* if an op only ever relates equal positions on them.
 //! A class is *blocked* once any op mixes its positions, or depends on which they are.
 
-use hlox_ir::{Dims, Function, Gather, Node, Op, Padding, Value, WindowAxis, other_axes};
+use hlox_ir::{ANY_LANE, Dims, Function, Gather, Node, Op, Padding, Value, WindowAxis, other_axes};
+use rustc_hash::FxHashMap;
 
 #[derive(Default)]
 pub(super) struct Classes {
@@ -71,20 +72,19 @@ impl Classes {
     }
 
     fn link(&mut self, function: &Function, node: &Node, axes: &Axes) {
-        let links = links(function, node);
-        for link in &links {
-            link.iter()
-                .for_each(|&(value, axis)| self.join(axes.of(link[0].0, link[0].1), axes.of(value, axis)));
-        }
         // An operand that stands twice must pass in both roles.
+        let mut open_roles = FxHashMap::<usize, isize>::default();
         for value in node.operands.iter().copied().chain(node.results()) {
-            let roles = node.operands.iter().filter(|&&own| own == value).count().max(1);
-            for axis in 0..function.ty(value).rank() {
-                if links.iter().flatten().filter(|&&own| own == (value, axis)).count() < roles {
-                    self.block(axes.of(value, axis));
-                }
+            (0..function.ty(value).rank())
+                .for_each(|axis| *open_roles.entry(axes.of(value, axis)).or_default() += 1);
+        }
+        for link in links(function, node) {
+            for &(value, axis) in &link {
+                self.join(axes.of(link[0].0, link[0].1), axes.of(value, axis));
+                *open_roles.entry(axes.of(value, axis)).or_default() -= 1;
             }
         }
+        open_roles.into_iter().filter(|&(_, roles)| roles > 0).for_each(|(axis, _)| self.block(axis));
     }
 
     fn link_regions(&mut self, function: &Function, node: &Node, axes: &mut Axes) {
@@ -151,9 +151,7 @@ fn links(function: &Function, node: &Node) -> Vec<Link> {
         }
         Op::Transpose { permutation } => moved(&mut permutation.iter().copied().zip(0..)),
         // The optimiser has shown that lanes which finish early wait without effect.
-        Op::Reduce { .. }
-            if node.annotations.as_ref().is_some_and(|own| own.contains_key("hlox.any_lane")) =>
-        {
+        Op::Reduce { .. } if node.annotations.as_ref().is_some_and(|own| own.contains_key(ANY_LANE)) => {
             (0..dims(operands[0]).len()).map(|axis| vec![(operands[0], axis)]).collect()
         }
         Op::Reduce { axes, .. } => {

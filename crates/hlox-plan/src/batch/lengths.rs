@@ -44,7 +44,10 @@ impl Load {
         let least = MIN_CHUNK
             .max(MIN_CHUNK_WORK.max(8 * self.shared).div_ceil(self.lane_work()))
             .max(self.extent / 256);
-        let divisors = || (least..=self.extent / 2).filter(|length| self.extent.is_multiple_of(*length));
+        let divisors = || {
+            let counts = (2..=self.extent / least).rev().filter(|count| self.extent.is_multiple_of(*count));
+            counts.map(|count| self.extent / count)
+        };
         divisors().find(|length| length % 16 == 0 && *length <= 4 * least).or(divisors().next())
     }
 

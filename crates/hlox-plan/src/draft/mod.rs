@@ -15,13 +15,17 @@ use self::evaluate::NestBuilder;
 pub(crate) use self::products::{contraction_size, is_padded};
 pub(crate) use self::reductions::unrolled_terms;
 pub(crate) use self::views::{concatenates_inline, replaces_most};
-use crate::expr::is_scalar;
+
 use crate::storage::{self, Fate};
 use crate::task::{Buffer, Buffers, Draft, Origin, Task};
 use crate::{BufferId, Device, Index, Nest, PlanError};
 
 /// A splat up to this size is kept as a constant; a larger one is filled in when it is needed.
 const MAX_SPLAT_CONSTANT_BYTES: usize = 256;
+
+/// Each reader of an array depends on each of its writers. Past this many, an update that changes
+/// nothing stands between them, so that there are not as many dependencies as pairs.
+const MAX_WRITERS: usize = 128;
 
 struct Drafter<'a> {
     function: &'a Function,
@@ -64,7 +68,10 @@ impl<'a> Drafter<'a> {
     fn visit(&mut self, node: &'a Node, fate: Fate) -> Result<(), PlanError> {
         let function = self.function;
         let is_opaque = self.device.is_opaque(function, node);
-        if fate != Fate::Dead && !is_opaque && !node.op.regions().into_iter().all(is_scalar) {
+        if fate != Fate::Dead
+            && !is_opaque
+            && !node.op.regions().into_iter().all(|region| region.is_scalar_arithmetic())
+        {
             return Err(PlanError::unsupported(
                 node,
                 "its combiner is not made of elementwise ops on scalars",
@@ -174,5 +181,9 @@ impl<'a> Drafter<'a> {
             start += dims[axis] as i64;
         }
         self.homes[node.result(0).number()] = Some(buffer);
+        if node.operands.len() > MAX_WRITERS {
+            let whole = self.place(node.result(0), Origin::Update(buffer));
+            self.tasks.push(Task::Nest(Box::new(Nest::copy(buffer, whole, self.buffers[buffer].element, 1))));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Reductions, windowed reductions and scans: unrolled when short, and otherwise as serial axes.
 
-use hlox_ir::{BinaryOp, Dims, ElementType, Function, Node, Op, Region, select_axes};
+use hlox_ir::{BinaryOp, Dims, Function, Node, Op, Region, Scalar, select_axes};
 use smallvec::SmallVec;
 
 use super::evaluate::{Coordinates, NestBuilder};
@@ -98,12 +98,12 @@ impl NestBuilder<'_> {
         let element = first.element;
         let is_zero = matches!(first.expr, Expr::Constant(bits) if bits == 0 || element.is_float() && bits == 1 << (element.bits() - 1));
         let identity = match combiner.sole_op() {
-            Some(BinaryOp::Add | BinaryOp::Xor) if !is_zero => 0,
-            Some(BinaryOp::Multiply) => 1,
+            Some(BinaryOp::Add | BinaryOp::Xor) if !is_zero => -0.0,
+            Some(BinaryOp::Multiply) => 1.0,
             _ => return self.accumulate(Combiner::Region(combiner.clone()), inputs, initial),
         };
-        let identity = self.nest.exprs.add(Expr::Constant(identity), ElementType::I32);
-        let identity = self.nest.exprs.convert(identity, element);
+        let identity = Scalar::Float(identity).convert(element).to_bits(element);
+        let identity = self.nest.exprs.add(Expr::Constant(identity), element);
         let total =
             self.accumulate(Combiner::Region(combiner.clone()), inputs, [identity].into_iter().collect());
         self.nest.exprs.inline(combiner, &[initial[0], total[0]])

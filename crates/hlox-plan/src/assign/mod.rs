@@ -4,8 +4,13 @@
 //! of what it updates, and a result is computed where the caller wants it. A result tied to a
 //! parameter, as a loop's carry is, can only start there once the parameter is dead.
 
+mod rotate;
+
+use std::collections::{BTreeMap, VecDeque};
+
 use cranelift_entity::{EntityRef, SecondaryMap};
 use hlox_ir::ElementType;
+use rustc_hash::FxHashMap;
 
 use crate::arena::Lifetime;
 use crate::notes::CopyReason;
@@ -41,8 +46,8 @@ pub(crate) struct Assignment {
     pub chain_of: SecondaryMap<BufferId, Option<u32>>,
     /// One buffer of the right type for each spare.
     pub spares: Vec<BufferId>,
-    /// A parameter, and the one whose memory it takes over after an iteration.
-    pub rotations: Vec<(usize, usize)>,
+    /// Rings of parameters. After an iteration, each takes over the memory of the next.
+    pub rings: Vec<Vec<usize>>,
     pub copies: usize,
     /// Each copy, of a scalar too.
     pub reasons: Vec<(BufferId, CopyReason)>,
@@ -105,14 +110,7 @@ impl Assigner<'_, '_> {
     }
 
     fn may_overwrite(&self, task: &Task, old: BufferId, new: BufferId) -> bool {
-        match task {
-            Task::Group(group) => group.may_overwrite(old, new, &self.draft.buffers),
-            Task::Opaque(opaque) => {
-                self.draft.buffers[new].updated() == Some(old)
-                    && opaque.inputs.iter().filter(|&&input| input == old).count() == 1
-            }
-            Task::Nest(_) => false,
-        }
+        matches!(task, Task::Group(group) if group.may_overwrite(old, new, &self.draft.buffers))
     }
 
     /// Makes every update the last use of what it updates.
@@ -121,6 +119,10 @@ impl Assigner<'_, '_> {
         let mut is_kept = SecondaryMap::<BufferId, bool>::new();
         self.draft.results.iter().for_each(|&result| is_kept[result] = true);
         for (position, task) in std::mem::take(&mut self.draft.tasks).into_iter().enumerate() {
+            let mut times_passed = FxHashMap::<_, usize>::default();
+            if let Task::Opaque(opaque) = &task {
+                opaque.inputs.iter().for_each(|&input| *times_passed.entry(input).or_default() += 1);
+            }
             for &new in &accesses.writes[position] {
                 let Some(old) = self.draft.buffers[new].updated() else { continue };
                 let is_writable = match self.draft.buffers[old].origin {
@@ -129,7 +131,8 @@ impl Assigner<'_, '_> {
                     Origin::Fresh | Origin::Update(_) => true,
                 };
                 let is_dead = !is_kept[old] && accesses.readers[old].last() == Some(&position);
-                if is_writable && is_dead && self.may_overwrite(&task, old, new) {
+                let is_safe = || times_passed.get(&old) == Some(&1) || self.may_overwrite(&task, old, new);
+                if is_writable && is_dead && is_safe() {
                     is_kept[old] = true;
                 } else {
                     let reason = match (is_writable, is_dead) {
@@ -249,85 +252,41 @@ impl Assigner<'_, '_> {
         moves
     }
 
-    /// Replaces copies of large carries by trades of their addresses.
-    fn rotate(&mut self, moves: &mut Vec<Move>, least_bytes: usize) {
-        // For each large carry that is not in place, its source, which no other carry takes.
-        let mut sources: Vec<Option<BufferId>> = vec![None; self.parameters];
-        let mut is_taken = vec![false; self.assignment.chains.len()];
-        for &Move { source, destination, .. } in moves.iter() {
-            if let (Home::Parameter(carry), Some(chain)) = (destination, self.assignment.chain_of[source])
-                && self.draft.buffers[source].bytes() >= least_bytes
-                && !std::mem::replace(&mut is_taken[chain as usize], true)
-            {
-                sources[carry] = Some(source);
+    /// Appends the copies, each before any that overwrites its source.
+    fn copy_results(&mut self, moves: Vec<Move>) {
+        let slots = self.parameters + self.assignment.spares.len();
+        let mut readers = vec![0; slots];
+        for own in &moves {
+            self.slot(own.source).into_iter().for_each(|slot| readers[slot] += 1);
+        }
+        let (mut free, mut blocked) = (VecDeque::new(), BTreeMap::new());
+        for own in moves {
+            match own.destination {
+                Home::Parameter(slot) if readers[slot] > 0 => _ = blocked.insert(slot, own),
+                _ => free.push_back(own),
             }
         }
-        // Memory can only be taken from a carry that takes other memory in turn.
         loop {
-            let is_stuck = |carry: &usize| {
-                sources[*carry].is_some_and(|source| match self.chain(source).home {
-                    Home::Parameter(other) => sources[other].is_none(),
-                    home => home != Home::Temporary,
-                })
-            };
-            let stuck: Vec<_> = (0..sources.len()).filter(is_stuck).collect();
-            if stuck.is_empty() {
+            let source = if let Some(own) = free.pop_front() {
+                self.append_copy(own.source, own.destination, own.reason);
+                own.source
+            } else if let Some(own) = blocked.values_mut().next() {
+                // Only rings are left, so one source is set aside.
+                let aside = self.append_copy(own.source, Home::Temporary, CopyReason::Ring);
+                std::mem::replace(&mut own.source, aside)
+            } else {
                 break;
-            }
-            stuck.into_iter().for_each(|carry| sources[carry] = None);
-        }
-        moves.retain(|own| !matches!(own.destination, Home::Parameter(carry) if sources[carry].is_some()));
-
-        let rotated = || sources.iter().enumerate().filter_map(|(carry, source)| Some((carry, (*source)?)));
-        let mut is_released: Vec<_> = sources.iter().map(Option::is_some).collect();
-        for (_, source) in rotated() {
-            if let Home::Parameter(other) = self.chain(source).home {
-                is_released[other] = false;
-            }
-        }
-        let mut released: Vec<_> = (0..sources.len()).filter(|&carry| is_released[carry]).collect();
-        for (carry, source) in rotated() {
-            if self.chain(source).home == Home::Temporary {
-                let bytes = self.draft.buffers[source].bytes();
-                let fits = |&other: &usize| self.draft.buffers[BufferId::new(other)].bytes() == bytes;
-                let other =
-                    released.remove(released.iter().position(fits).expect("each new array frees an old one"));
-                let mut slot = other;
-                if !self.can_follow(BufferId::new(other), source) {
-                    slot = self.parameters + self.assignment.spares.len();
-                    self.assignment.spares.push(source);
-                    self.assignment.rotations.push((slot, other));
-                }
-                self.chain(source).home = Home::Parameter(slot);
-            }
-            let Home::Parameter(slot) = self.chain(source).home else {
-                unreachable!("stuck carries were dropped")
             };
-            self.assignment.rotations.push((carry, slot));
+            if let Some(slot) = self.slot(source) {
+                readers[slot] -= 1;
+                free.extend((readers[slot] == 0).then(|| blocked.remove(&slot)).flatten());
+            }
         }
     }
 
-    /// Appends the copies, each before any that overwrites its source.
-    fn copy_results(&mut self, mut moves: Vec<Move>) {
-        while !moves.is_empty() {
-            let mut is_read = vec![false; self.parameters + self.assignment.spares.len()];
-            for own in &moves {
-                if let Home::Parameter(parameter) = self.chain(own.source).home {
-                    is_read[parameter] = true;
-                }
-            }
-            let is_blocked =
-                |own: &Move| matches!(own.destination, Home::Parameter(parameter) if is_read[parameter]);
-            let (blocked, free): (Vec<_>, Vec<_>) = moves.into_iter().partition(is_blocked);
-            moves = blocked;
-            if free.is_empty() {
-                // Only cycles are left, so their sources are set aside.
-                moves.iter_mut().for_each(|own| {
-                    own.source = self.append_copy(own.source, Home::Temporary, CopyReason::Ring)
-                });
-            }
-            free.into_iter().for_each(|own| _ = self.append_copy(own.source, own.destination, own.reason));
-        }
+    /// The parameter or spare in whose memory the buffer lies.
+    fn slot(&mut self, buffer: BufferId) -> Option<usize> {
+        if let Home::Parameter(slot) = self.chain(buffer).home { Some(slot) } else { None }
     }
 
     fn append_copy(&mut self, source: BufferId, home: Home, reason: CopyReason) -> BufferId {
