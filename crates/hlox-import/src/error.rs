@@ -74,6 +74,11 @@ impl ImportError {
         self
     }
 
+    pub(crate) fn with_note(mut self, note: Option<String>) -> Self {
+        self.0.message.extend(note.map(|note| format!(" ({note})")));
+        self
+    }
+
     /// Sets the place, unless a more exact one is known already.
     pub(crate) fn at(mut self, place: impl Into<Place>) -> Self {
         self.0.place.get_or_insert_with(|| place.into());

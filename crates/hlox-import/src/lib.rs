@@ -16,6 +16,7 @@ mod symbolic;
 mod syntax;
 mod text;
 
+pub use bytecode::STABLEHLO_VERSION;
 pub use cases::split_cases;
 use convert::Position;
 pub use error::ImportError;
@@ -64,11 +65,13 @@ fn read<T>(
     then: impl FnOnce(&Program, Position) -> Result<T, ImportError>,
 ) -> Result<T, ImportError> {
     let byte = |offset| bytecode::position(name, offset).into();
+    let note_version = |error: ImportError| error.with_note(bytecode::version_note(bytes));
     if bytes.starts_with(bytecode::MAGIC) {
-        return then(&bytecode::read(bytes, name)?, &byte);
+        return bytecode::read(bytes, name).and_then(|program| then(&program, &byte)).map_err(note_version);
     }
     if exported::is_exported(bytes) {
-        return then(&exported::read(bytes, name)?, &|_| name.to_owned().into());
+        let program = exported::read(bytes, name);
+        return program.and_then(|program| then(&program, &|_| name.to_owned().into())).map_err(note_version);
     }
     let text = str::from_utf8(bytes).map_err(|error| {
         let message = match bytes {

@@ -66,6 +66,7 @@ pub use hlox_cpu::with_stop_flag;
 /// The parts of a [`Report`].
 pub use hlox_explain::report;
 pub use hlox_explain::report::Report;
+pub use hlox_import::STABLEHLO_VERSION;
 /// The graph IR, for those who build or inspect programs op by op.
 pub use hlox_ir as ir;
 pub use hlox_ir::{ElementType, HostFunction, TensorType};
@@ -83,6 +84,10 @@ pub use signature::{Parameter, Signature};
 pub use template::Template;
 pub use tensor::Tensor;
 pub use view::{TensorView, TensorViewMut};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+struct Readme;
 
 /// The compiler's version.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -18,6 +18,7 @@ use cursor::Cursor;
 pub use cursor::position;
 use hlox_ir::Location;
 use tables::Tables;
+pub use versions::{STABLEHLO_VERSION, version_note};
 
 use crate::error::Result;
 use crate::limits::MAX_NESTING;

@@ -1,6 +1,23 @@
 //! What each version of each VHLO op is called in StableHLO, and which properties it stores.
 
+use super::MAGIC;
 use super::tables::OpKind;
+
+/// The newest version of StableHLO that hlox knows. A newer program is read if it uses nothing new.
+pub const STABLEHLO_VERSION: [i64; 3] = [1, 27, 4];
+
+/// Names both versions, if `file` holds bytecode that a newer StableHLO wrote.
+pub fn version_note(file: &[u8]) -> Option<String> {
+    // The bytecode's own version takes a byte.
+    let producer = file[memchr::memmem::find(file, MAGIC)? + MAGIC.len()..].get(1..)?;
+    let spelling = producer.strip_prefix(b"StableHLO_v")?.split(|&byte| byte == 0).next()?;
+    let numbers = str::from_utf8(spelling).ok()?.splitn(3, '.').map(|number| number.parse().ok());
+    let theirs: [i64; 3] = numbers.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+    let [spelt, ours] =
+        [theirs, STABLEHLO_VERSION].map(|[major, minor, patch]| format!("{major}.{minor}.{patch}"));
+    (theirs > STABLEHLO_VERSION)
+        .then(|| format!("the program is StableHLO {spelt}, and this hlox knows up to {ours}"))
+}
 
 pub fn op_kind(dialect: &str, name: &str) -> OpKind {
     let (name, properties) = match (dialect, name) {

@@ -19,6 +19,24 @@ fn bytecode_equals_its_text() {
 }
 
 #[test]
+fn a_newer_stablehlo_is_read_until_it_uses_something_new() {
+    let find = |bytes: &[u8], word: &[u8]| bytes.windows(word.len()).position(|own| own == word).unwrap();
+    for path in jax_samples("mlirbc").into_iter().filter(|path| path.ends_with("add.mlirbc")) {
+        let mut bytes = fs::read(path).unwrap();
+        let (major, op) = (find(&bytes, b"StableHLO_v1.") + "StableHLO_v".len(), find(&bytes, b"add_v1"));
+        bytes[major] = b'2';
+        import(&bytes, "sample").unwrap();
+        bytes[op..][..3].copy_from_slice(b"new");
+        let message = import(&bytes, "sample").unwrap_err().to_string();
+        for part in ["stablehlo.new", "the program is StableHLO 2.", "this hlox knows up to 1."] {
+            assert!(message.contains(part), "{message}");
+        }
+        bytes[major] = b'1';
+        assert!(!import(&bytes, "sample").unwrap_err().to_string().contains("knows up to"));
+    }
+}
+
+#[test]
 fn a_node_has_the_innermost_frame() {
     for path in [jax_samples("mlirbc"), jax_samples("mlir")].concat() {
         if path.file_stem().is_some_and(|stem| stem == "add") {
