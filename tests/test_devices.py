@@ -201,6 +201,14 @@ def test_pmap():
     assert [shard.device for shard in scaled.addressable_shards] == jax.devices()
 
 
+def test_a_result_that_is_declared_replicated_has_the_first_devices_value():
+    """JAX takes the declaration as a promise, and asks for a single value. So does every later use get it."""
+    mesh = mesh_on()
+    first = jax.jit(manual(lambda x: x, P())(mesh))(np.arange(8).reshape(2, 4) + 5)
+    assert [shard.data.item() for shard in first.addressable_shards] == [5] * 8
+    np.testing.assert_array_equal(jax.jit(manual(lambda x: x, into=P())(mesh))(first), np.full((2, 4), 5))
+
+
 def test_a_sum_of_negative_zeros_is_negative():
     assert np.signbit(jax.pmap(lambda x: lax.psum(x, "i"), "i")(np.full((8, 3), -0.0))).all()
 

@@ -15,8 +15,8 @@ use crate::factors::{Factor, Member, factors, passes_through, whole};
 use crate::sharding::{are_independent, size};
 use crate::{Axes, Axis, Boundary, Hint, Mark, Marks, Sharding};
 
-/// Past this many arrays, calls are no longer followed.
-const MAX_ARRAYS: usize = 1 << 20;
+/// Past this many ops and arrays, calls are no longer followed.
+const MAX_FOLLOWED: usize = 1 << 21;
 
 /// Positions in [`Network::arrays`].
 type Arrays = SmallVec<[usize; 4]>;
@@ -40,6 +40,7 @@ struct Network<'m> {
     arrays: Vec<Array<'m>>,
     links: Vec<Link>,
     groups: FxHashMap<i64, usize>,
+    ops: usize,
 }
 
 /// The sharding of each parameter and of each result. Each divides its array evenly.
@@ -48,7 +49,8 @@ pub(crate) fn boundary_shardings(
     marks: &Marks,
     boundary: &Boundary,
 ) -> Result<(Vec<Sharding>, Vec<Sharding>)> {
-    let mut network = Network { marks, arrays: Vec::new(), links: Vec::new(), groups: FxHashMap::default() };
+    let mut network =
+        Network { marks, arrays: Vec::new(), links: Vec::new(), groups: FxHashMap::default(), ops: 0 };
     let parameters = network.add_boundary(main.parameter_types().iter(), &boundary.parameters)?;
     let results = network.add_boundary(main.result_types(), &boundary.results)?;
     let is_open =
@@ -112,6 +114,7 @@ impl<'m> Network<'m> {
 
     fn function(&mut self, function: &'m Region, arguments: &[usize]) -> Arrays {
         let mut arrays = arguments.to_vec();
+        self.ops += function.nodes().len();
         for node in function.nodes() {
             // Each use of a constant is sharded by itself.
             let mut operands = Arrays::new();
@@ -131,7 +134,7 @@ impl<'m> Network<'m> {
     }
 
     fn call(&mut self, callee: &'m Region, arguments: &[usize], results: &[usize]) {
-        if self.arrays.len() < MAX_ARRAYS {
+        if self.ops + self.arrays.len() < MAX_FOLLOWED {
             let returned = self.function(callee, arguments);
             self.tie_all(&returned, results);
         }

@@ -128,3 +128,23 @@ fn a_grid_has_limits() {
     assert!(plain.replicated(0, 1).is_err() && plain.replicated(usize::MAX, 2).is_err());
     assert!(plain.replicated(2, 2).unwrap().replicated(3, 1).is_err());
 }
+
+#[test]
+fn shardings_are_not_followed_through_exponentially_many_calls() {
+    let calls =
+        |level: usize| format!("call @level{0}() : () -> ()\n call @level{0}() : () -> ()", level + 1);
+    let levels: String = (0..60)
+        .map(|level| format!("func.func @level{level}() {{\n {}\n return }}\n", calls(level)))
+        .collect();
+    let source = format!(
+        r#"module attributes {{mhlo.num_partitions = 2 : i32}} {{
+           func.func @main(%x: tensor<4xi32> {{mhlo.sharding = "{{devices=[2]<=[2]}}"}}) -> tensor<4xi32> {{
+             call @level0() : () -> ()
+             return %x : tensor<4xi32>
+           }}
+           {levels}
+           func.func @level60() {{ return }} }}"#
+    );
+    let module = Module::parse(source, "calls.mlir").unwrap();
+    assert_eq!(module.placement().unwrap().results[0].counts[..], [2]);
+}
