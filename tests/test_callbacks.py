@@ -67,6 +67,14 @@ def test_pure_callback_with_several_types():
         assert_array_equal(np.asarray(result, np.float32), expected)
 
 
+@pytest.mark.parametrize("impl", ["threefry2x32", "rbg"])
+def test_a_random_key_arrives_as_its_data(impl):
+    keys, seen = jax.random.split(jax.random.key(7, impl=impl), 3), []
+    jax.jit(lambda keys: jax.debug.callback(seen.append, keys))(keys)
+    jax.effects_barrier()
+    assert_array_equal(seen, [jax.random.key_data(keys)])
+
+
 def test_a_callback_may_keep_its_arguments():
     kept = []
     jax.jit(lambda x: lax.fori_loop(0, 3, lambda _, x: (jax.debug.callback(kept.append, x), x + 1)[1], x))(X)

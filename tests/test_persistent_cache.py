@@ -23,7 +23,7 @@ print(json.dumps([values, events.count("/jax/compilation_cache/cache_hits")]))
 """
 
 
-def test_a_second_process_hits_the_cache(tmp_path):
+def test_a_second_process_hits_the_cache_and_adds_nothing(tmp_path):
     def run():
         process = run_python(
             "-W",
@@ -39,7 +39,9 @@ def test_a_second_process_hits_the_cache(tmp_path):
         return json.loads(last)
 
     assert run() == [[-4999, -4998, 3, 3], 0]
+    entries = set(tmp_path.iterdir())
     assert run() == [[-4999, -4998, 3, 3], 2]
+    assert set(tmp_path.iterdir()) == entries
 
 
 def test_the_serialised_form_is_a_saved_executable_with_its_fingerprint():

@@ -3,6 +3,7 @@
 Each is lowered to a custom call that carries a number, and the library hands the number back.
 """
 
+import contextlib
 import ctypes
 import dataclasses
 import functools
@@ -15,19 +16,19 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax.core import ShapedArray
-from jax.interpreters.mlir import LoweringRuleContext
 
-from hlox import _jax_private, _library
+from hlox import _jax_private, _library, _versions
 
-_TARGET = "hlox_callback"
+TARGET = "hlox_callback"
+# An abstract array of JAX's, with a shape and a dtype.
+_Type = Any
 
 
 @dataclasses.dataclass(frozen=True)
 class _Callback:
     function: Callable[..., Sequence[Any]]
-    operands: Sequence[ShapedArray]
-    results: Sequence[ShapedArray]
+    operands: Sequence[_Type]
+    results: Sequence[_Type]
     # How many tokens come before the operands, and before the results.
     tokens: int
 
@@ -35,7 +36,7 @@ class _Callback:
         # The function may keep its arguments, and the program will reuse their memory.
         arguments = [_array_at(inputs[i], aval).copy() for i, aval in enumerate(self.operands, self.tokens)]
         # It may run on the thread that called the program, whose mesh is not for its arrays.
-        with _jax_private.outside_meshes():
+        with _mesh_hider()():
             values = self.function(*arguments)
         if len(values) != len(self.results):
             raise RuntimeError(
@@ -58,25 +59,33 @@ _ids = itertools.count(secrets.randbits(62))
 
 
 def emit(
-    ctx: LoweringRuleContext,
+    ctx: Any,
     callback: Callable[..., Sequence[Any]],
     token: Any,
     operands: Sequence[Any],
-    operand_avals: Sequence[ShapedArray],
-    result_avals: Sequence[ShapedArray],
+    operand_avals: Sequence[_Type],
+    result_avals: Sequence[_Type],
     *,
     has_side_effect: bool,
     **_placement: Any,
 ) -> tuple[Sequence[Any], Any, Any]:
     """Stands in for ``jax.interpreters.mlir.emit_python_callback``."""
     tokens = [] if token is None else [token]
-    token_avals = [_jax_private.abstract_token] * len(tokens)
-    callback_id, lowered = _register(_Callback(callback, operand_avals, result_avals, len(tokens)))
+    token_avals = [_jax_private.token_type() for _ in tokens]
+    stored = [_jax_private.stored_type(aval) for aval in operand_avals]
+    callback_id, lowered = _register(_Callback(callback, stored, result_avals, len(tokens)))
     ctx.module_context.add_keepalive(lowered)
     ctx = ctx.replace(avals_in=[*token_avals, *operand_avals], avals_out=[*token_avals, *result_avals])
-    rule = jax.ffi.ffi_lowering(_TARGET, has_side_effect=has_side_effect)
+    rule = jax.ffi.ffi_lowering(TARGET, has_side_effect=has_side_effect)
     results = list(rule(ctx, *tokens, *operands, id=np.int64(callback_id)))
     return results[len(tokens) :], results[0] if tokens else None, lowered
+
+
+@functools.cache
+def _mesh_hider() -> Callable[[], contextlib.AbstractContextManager[None]]:
+    with _versions.optional("hiding the caller's mesh from callbacks"):
+        return _jax_private.mesh_hider()
+    return contextlib.nullcontext
 
 
 def _register(callback: _Callback) -> tuple[int, _Lowered]:
@@ -113,14 +122,14 @@ def _run(callback_id: int, inputs: Any, outputs: Any, failure: int) -> bool:
 _dispatch = _library.Dispatch(_run)
 
 
-def _array_at(address: int, aval: ShapedArray) -> np.ndarray[Any, Any]:
+def _array_at(address: int, aval: _Type) -> np.ndarray[Any, Any]:
     size = aval.size * aval.dtype.itemsize
     if size == 0:
         return np.empty(aval.shape, aval.dtype)
     return np.ndarray(aval.shape, aval.dtype, (ctypes.c_char * size).from_address(address))
 
 
-def _checked(value: Any, aval: ShapedArray, position: int) -> np.ndarray[Any, Any]:
+def _checked(value: Any, aval: _Type, position: int) -> np.ndarray[Any, Any]:
     """The value as an array of the promised type. Programs match on these messages, which are JAX's."""
     array = np.asarray(value)
     dtype = jax.dtypes.canonicalize_dtype(array.dtype)

@@ -44,7 +44,7 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     import jax
     import numpy as np
 
-    from hlox import _jax_private, plugin
+    from hlox import _jax_private, _versions, plugin
 
     jax.devices()  # JAX loads its plugins, and with them hlox's lowering rules.
     jitted = fn if isinstance(fn, jax.stages.Wrapped) else jax.jit(fn)
@@ -67,5 +67,6 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
         _library.TakeText(lambda address, length: texts.append(ctypes.string_at(address, length).decode())),
     )
     if not succeeded:
-        raise RuntimeError(*texts)
+        with _versions.noted():
+            raise RuntimeError(*texts)
     return Report(*texts)

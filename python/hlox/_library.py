@@ -24,6 +24,7 @@ _SIGNATURES = {
     "hlox_callback_dispatcher": (None, [Dispatch]),
     "hlox_callback_in_use": (ctypes.c_bool, [ctypes.c_uint64]),
     "hlox_callback_failed": (None, [ctypes.c_void_p, ctypes.c_char_p]),
+    "hlox_note_versions": (None, [ctypes.c_char_p]),
     "hlox_search_wheels_in": (None, [ctypes.c_char_p]),
 }
 

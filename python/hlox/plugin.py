@@ -1,37 +1,85 @@
 """The entry point that JAX calls before it opens its first back end."""
 
+import functools
 import os
 import re
 from collections.abc import Callable
 
 import jax
 
-from hlox import _callbacks, _dlpack, _interrupts, _jax_private, _library, _linalg
+from hlox import _callbacks, _dlpack, _interrupts, _jax_private, _library, _versions
 
 PLATFORM = "hlox"
 CUDA_PLATFORM = "hlox_cuda"
+_PLATFORMS = (PLATFORM, CUDA_PLATFORM)
 
 
 def initialize() -> None:
     """Makes the platforms known to JAX, without changing which one is the default."""
-    _register(PLATFORM, lambda: {"num_devices": _device_count()})
-    _register(CUDA_PLATFORM, _cuda_options)
-    _jax_private.allow_persistent_cache({PLATFORM, CUDA_PLATFORM})
-    _jax_private.export_through_cpu(PLATFORM)
-    _jax_private.route_dlpack(CUDA_PLATFORM, _dlpack.export, _dlpack.device)
-    _jax_private.declare_stable(_linalg.TARGETS)
+    _library.load().hlox_note_versions(_versions.note().encode())
+    named = _named_platforms()
+    is_wanted = any(platform in named for platform in _PLATFORMS)
+    for platform, options in ((PLATFORM, _cpu_options), (CUDA_PLATFORM, _cuda_options)):
+        with _versions.optional(f"the platform {platform}", is_wanted=platform in named):
+            _jax_private.register_platform(platform, _library.path(), options, is_named=platform in named)
+        for feature, enable in _FEATURES.items():
+            with _versions.optional(f"{feature} on {platform}", is_wanted=platform in named):
+                enable(platform)
+    with _versions.optional("naming versions when jaxlib cannot write a program", is_wanted=is_wanted):
+        _jax_private.note_failed_serialization()
     _interrupts.enable()
-    _keep_cpu_open()
+    if is_wanted and "cpu" not in named:
+        # Arrays reach callbacks and DLPack by way of JAX's CPU back end.
+        jax.config.update("jax_platforms", ",".join([*named, "cpu"]))
 
 
-def _register(platform: str, options: Callable[[], dict[str, int]]) -> None:
-    _jax_private.register_platform(platform, _library.path(), options)
-    _jax_private.allow_donation(platform)
-    _jax_private.fall_back_to_cpu_branches(platform)
-    _jax_private.route_callbacks(platform, _callbacks.emit)
-    _jax_private.register_lowerings(
-        platform, {**_linalg.RULES, "custom_partitioning": _jax_private.unpartitioned}
-    )
+def _enable_linear_algebra(platform: str) -> None:
+    from hlox import _linalg
+
+    _jax_private.register_lowerings(platform, _linalg.RULES)
+
+
+def _enable_exports(_platform: str) -> None:
+    from hlox import _linalg
+
+    _jax_private.declare_stable(_linalg.TARGETS)
+
+
+def _enable_dlpack(platform: str) -> None:
+    if platform == CUDA_PLATFORM:
+        _jax_private.route_dlpack(platform, _dlpack.export, _dlpack.device)
+    else:
+        _jax_private.export_through_cpu(platform)
+
+
+# What JAX withholds from a platform that it does not know. Each stands or falls by itself.
+_FEATURES: dict[str, Callable[[str], None]] = {
+    "donation": _jax_private.allow_donation,
+    "the persistent cache": functools.partial(
+        _jax_private.allow_persistent_cache, local_target=_callbacks.TARGET
+    ),
+    "the cpu branch of platform_dependent": _jax_private.fall_back_to_cpu_branches,
+    "callbacks": functools.partial(_jax_private.route_callbacks, emit=_callbacks.emit),
+    "debug.print and debug.callback": _jax_private.allow_debugging,
+    "checkify.debug_check": _jax_private.allow_checks,
+    "custom_partitioning": _jax_private.skip_custom_partitioning,
+    "factorisations": _enable_linear_algebra,
+    "jax.export of factorisations": _enable_exports,
+    "DLPack": _enable_dlpack,
+}
+
+
+def _named_platforms() -> list[str]:
+    return str(jax.config.values["jax_platforms"] or "").split(",")
+
+
+def _cpu_options() -> dict[str, int]:
+    """As many devices as JAX's own CPU back end is asked for."""
+    if (count := int(jax.config.values.get("jax_num_cpu_devices", -1))) >= 0:
+        return {"num_devices": count}
+    flags = os.environ.get("XLA_FLAGS", "")
+    counts = re.findall(r"""--xla_force_host_platform_device_count=["']?(\d+)""", flags)
+    return {"num_devices": int(counts[-1]) if counts else 1}
 
 
 def _cuda_options() -> dict[str, int]:
@@ -40,23 +88,3 @@ def _cuda_options() -> dict[str, int]:
         raise RuntimeError(f"it opens only when it is named, as in JAX_PLATFORMS={CUDA_PLATFORM}")
     _library.find_nvidia_wheels()
     return {"cuda": 1}
-
-
-def _named_platforms() -> list[str]:
-    return str(jax.config.values["jax_platforms"] or "").split(",")
-
-
-def _device_count() -> int:
-    """As many devices as JAX's own CPU back end is asked for."""
-    if (count := int(jax.config.values["jax_num_cpu_devices"])) >= 0:
-        return count
-    flags = os.environ.get("XLA_FLAGS", "")
-    counts = re.findall(r"""--xla_force_host_platform_device_count=["']?(\d+)""", flags)
-    return int(counts[-1]) if counts else 1
-
-
-def _keep_cpu_open() -> None:
-    """Arrays reach callbacks and DLPack by way of JAX's CPU back end."""
-    platforms = _named_platforms()
-    if {PLATFORM, CUDA_PLATFORM} & set(platforms) and "cpu" not in platforms:
-        jax.config.update("jax_platforms", ",".join([*platforms, "cpu"]))

@@ -8,7 +8,7 @@ mod fields;
 mod table;
 
 pub use fields::{
-    Bytes, Destination, Header, HostLayout, HostPointer, LentBytes, List, NamedValue, Notify, Out, Program,
-    Ref, Row, RunOptions, Source, Statistic, View,
+    Bytes, CText, Destination, Header, HostLayout, HostPointer, LentBytes, List, NamedValue, Notify, Out,
+    Program, Ref, Row, RunOptions, Source, Statistic, View,
 };
 pub use table::Table;

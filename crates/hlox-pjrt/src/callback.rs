@@ -5,12 +5,13 @@
 #![allow(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::ffi::{CStr, c_char};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use hlox::ir::{Attribute, Op};
 use hlox::{HostFunction, TensorType};
 use smallvec::SmallVec;
+
+use crate::abi::CText;
 
 const TARGET: &str = "hlox_callback";
 
@@ -76,11 +77,7 @@ extern "C" fn hlox_callback_in_use(id: u64) -> bool {
 }
 
 /// Says why a callback failed.
-///
-/// # Safety
-/// `message` must be a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_callback_failed(failure: &mut String, message: *const c_char) {
-    // SAFETY: the caller promises it.
-    *failure = unsafe { CStr::from_ptr(message) }.to_string_lossy().into_owned();
+extern "C" fn hlox_callback_failed(failure: &mut String, message: CText) {
+    *failure = message.to_string_lossy().into_owned();
 }

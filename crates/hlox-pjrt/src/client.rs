@@ -1,16 +1,12 @@
 //! Clients, each with a platform and its devices. A client is immutable and never freed.
 
-use std::sync::LazyLock;
-
 use hlox::cuda;
 
 use crate::abi::calls::*;
-use crate::abi::{NamedValue, Table, View};
+use crate::abi::{Table, View};
 use crate::device::{Device, MemorySpace};
 use crate::error::{Code, Error, Result};
 
-/// The newest StableHLO that the importer reads. jaxlib sends the older of this and its own.
-const STABLEHLO_VERSION: [i64; 3] = [1, 27, 4];
 const MAX_DEVICES: i64 = hlox::Grid::MAX_DEVICES as i64;
 
 /// What a client's devices are.
@@ -83,10 +79,7 @@ impl Client {
 }
 
 pub fn install(table: &mut Table) {
-    static ATTRIBUTES: LazyLock<[NamedValue; 1]> =
-        LazyLock::new(|| [NamedValue::integers("stablehlo_current_version", &STABLEHLO_VERSION)]);
     table.infallible(|_: &mut PluginInitialize| ());
-    table.infallible(|call: &mut PluginAttributes| _ = call.attributes.write(View::of(&*ATTRIBUTES)));
     table.fallible(create_client);
     table.infallible(|call: &mut ClientDestroy| {
         // Work that ended during the process's exit would call into a jaxlib that is half gone.

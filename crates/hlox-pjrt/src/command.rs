@@ -1,9 +1,9 @@
 //! The `hlox` command, exported so that a wheel needs only one copy of the compiler.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
 use std::{panic, slice};
+
+use crate::abi::CText;
 
 /// The status of a Rust program that panics.
 const PANICKED: u8 = 101;
@@ -13,9 +13,9 @@ const PANICKED: u8 = 101;
 /// # Safety
 /// `words` must point to `count` C strings.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_main(count: usize, words: *const *const c_char) -> u8 {
-    // SAFETY: the caller promises both the array and its strings.
-    let words = unsafe { slice::from_raw_parts(words, count).iter().map(|&word| CStr::from_ptr(word)) };
-    let arguments: Vec<_> = words.map(|word| OsStr::from_bytes(word.to_bytes()).to_owned()).collect();
+unsafe extern "C" fn hlox_main(count: usize, words: *const CText) -> u8 {
+    // SAFETY: the caller promises the array.
+    let words = unsafe { slice::from_raw_parts(words, count) };
+    let arguments: Vec<_> = words.iter().map(|word| word.to_os_string()).collect();
     panic::catch_unwind(|| hlox_cli::main(arguments)).unwrap_or(PANICKED)
 }

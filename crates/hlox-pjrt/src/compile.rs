@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use hlox::{Compiler, Module, OPTIONS, Placement, Saved, Target};
+use hlox::{Compiler, Module, OPTIONS, Saved, Target};
 
 use crate::abi::Table;
 use crate::abi::calls::{ClientCompile, ExecutableDeserializeAndLoad, ExecutableSerialize};
@@ -13,6 +13,7 @@ use crate::error::{Code, Error, Result};
 use crate::executable::Executable;
 use crate::interrupt;
 use crate::protobuf::Message;
+use crate::serialized::{self, Notes};
 use crate::sharded::Sharded;
 
 /// The numbers of the fields of `CompileOptionsProto`, and of the messages inside it.
@@ -36,19 +37,15 @@ const XLA_OPTION_PREFIX: &str = "xla_";
 /// A smaller program compiles too soon for Ctrl-C to matter.
 const MAX_QUICK_BYTES: usize = 32 << 10;
 
-/// All that an executable is made from.
-pub struct Recipe {
-    /// Empty if there is a saved executable instead.
-    pub program: Vec<u8>,
-    pub options: Vec<u8>,
-    pub saved: Option<Saved>,
-    /// Where the arrays lie, once it is compiled for several devices.
-    pub placement: Option<Placement>,
+/// What an executable is made from. It may hold large constants, so the executable does not keep it.
+pub enum Origin {
+    Program(Vec<u8>),
+    Saved(Saved),
 }
 
-impl Recipe {
-    fn compile(mut self, client: &Client) -> Result<Arc<Executable>> {
-        let options = Message::parse(&self.options)?;
+impl Origin {
+    fn compile(self, mut notes: Notes, client: &Client) -> Result<Arc<Executable>> {
+        let options = Message::parse(&notes.options)?;
         let assignment = Assignment::new(client, &options.message(field::BUILD_OPTIONS)?)?;
         let mut compiler = Compiler::new();
         if let Some(gpu) = assignment.devices[0].gpu() {
@@ -61,24 +58,27 @@ impl Recipe {
         for entry in options.repeated(field::OVERRIDES) {
             apply_override(&mut compiler, &Message::parse(entry)?)?;
         }
-        let compiled = match &self.saved {
-            Some(saved) => compiler.restore(saved)?,
-            None => compiler.compile(&self.module(&assignment)?)?,
+        let compiled = match self {
+            Self::Saved(saved) => compiler.restore(&saved),
+            Self::Program(program) => module(program, &assignment).and_then(|module| {
+                notes.placement = module.placement().cloned();
+                compiler.compile(&module)
+            }),
         };
+        let compiled = compiled.map_err(|error| Error::from(error).with_versions())?;
         let sharded = (assignment.devices.len() > 1)
-            .then(|| Sharded::new(self.placement.as_ref(), &assignment))
+            .then(|| Sharded::new(notes.placement.as_ref(), &assignment))
             .transpose()?;
-        Ok(Arc::new(Executable::new(compiled, self, assignment, sharded)))
+        Ok(Arc::new(Executable::new(compiled, notes, assignment, sharded)))
     }
+}
 
-    fn module(&mut self, assignment: &Assignment) -> Result<Module> {
-        let mut module = Module::parse(&self.program, "the JAX program")?;
-        if assignment.devices.len() > 1 && module.placement().is_none() {
-            module = module.replicated(assignment.replicas, assignment.partitions)?;
-        }
-        self.placement = module.placement().cloned();
-        Ok(module)
+fn module(program: Vec<u8>, assignment: &Assignment) -> std::result::Result<Module, hlox::Error> {
+    let module = Module::parse(&program, "the JAX program")?;
+    if assignment.devices.len() > 1 && module.placement().is_none() {
+        return module.replicated(assignment.replicas, assignment.partitions);
     }
+    Ok(module)
 }
 
 fn apply_override(compiler: &mut Compiler, entry: &Message) -> Result<()> {
@@ -110,7 +110,8 @@ pub fn install(table: &mut Table) {
     table.fallible(compile);
     table.fallible(deserialize);
     table.fallible(|call: &mut ExecutableSerialize| {
-        call.serialized_bytes.write(call.executable.recipe.serialize(&call.executable.compiled)?.into());
+        call.serialized_bytes
+            .write(serialized::write(&call.executable.compiled, &call.executable.notes)?.into());
         Ok(())
     });
 }
@@ -118,26 +119,21 @@ pub fn install(table: &mut Table) {
 fn compile(call: &mut ClientCompile) -> Result<()> {
     if *call.program.format != *b"mlir" {
         let format = String::from_utf8_lossy(&call.program.format);
-        return Err(Error::new(Code::Unimplemented, format!("hlox reads the format `mlir`, not `{format}`")));
+        return Err(Error::unknown(format!("hlox reads the format `mlir`, not `{format}`")));
     }
-    let recipe = Recipe {
-        program: call.program.code.to_vec(),
-        options: call.compile_options.to_vec(),
-        saved: None,
-        placement: None,
-    };
-    let client = call.client;
+    let (client, program) = (call.client, call.program.code.to_vec());
+    let (notes, may_be_long) = (Notes::new(&program, &call.compile_options), program.len() > MAX_QUICK_BYTES);
     let compiled =
-        interrupt::abandonable(recipe.program.len() > MAX_QUICK_BYTES, move || recipe.compile(client))?;
+        interrupt::abandonable(may_be_long, move || Origin::Program(program).compile(notes, client))?;
     call.executable.write(Box::new(compiled));
     Ok(())
 }
 
 fn deserialize(call: &mut ExecutableDeserializeAndLoad) -> Result<()> {
-    let mut recipe = Recipe::deserialize(&call.serialized_executable)?;
+    let (origin, mut notes) = serialized::read(&call.serialized_executable)?;
     if !call.overridden_serialized_compile_options.is_empty() {
-        recipe.options = call.overridden_serialized_compile_options.to_vec();
+        notes.options = call.overridden_serialized_compile_options.to_vec();
     }
-    call.loaded_executable.write(Box::new(recipe.compile(call.client)?));
+    call.loaded_executable.write(Box::new(origin.compile(notes, call.client)?));
     Ok(())
 }

@@ -2,15 +2,12 @@
 //! device's makes ready.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
-
 use hlox::cuda;
 use hlox::{Memory, TensorType};
 use smallvec::SmallVec;
 
 use crate::abi::calls::{DeviceMemoryStats, Launch};
-use crate::abi::{LentBytes, Statistic, Table};
+use crate::abi::{CText, LentBytes, Statistic, Table};
 use crate::buffer::{Buffer, Storage};
 use crate::client::Platform;
 use crate::device::Device;
@@ -119,11 +116,7 @@ fn memory_stats(call: &mut DeviceMemoryStats) -> Result<()> {
 }
 
 /// Names a folder of the Python package `nvidia`.
-///
-/// # Safety
-/// `package` must be a C string.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_search_wheels_in(package: *const c_char) {
-    // SAFETY: the caller promises it.
-    cuda::search_wheels_in(OsStr::from_bytes(unsafe { CStr::from_ptr(package) }.to_bytes()));
+extern "C" fn hlox_search_wheels_in(package: CText) {
+    cuda::search_wheels_in(&*package);
 }

@@ -3,7 +3,7 @@
 use hlox::ElementType::{self, *};
 use hlox::TensorType;
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 macro_rules! element_codes {
     ($($code:literal $element:ident),*) => {
@@ -30,8 +30,7 @@ element_codes!(
 
 /// The type of an array that the caller describes. Its size in bytes fits an `isize`.
 pub fn tensor_type(code: u32, dims: &[i64]) -> Result<TensorType> {
-    let unknown =
-        || Error::new(Code::Unimplemented, format!("hlox does not support PJRT's element type {code}"));
+    let unknown = || Error::unknown(format!("hlox does not support PJRT's element type {code}"));
     let element = element(code).ok_or_else(unknown)?;
     let bytes = dims.iter().try_fold(element.bytes().max(1) as i64, |bytes, &size| {
         if size < 0 { None } else { bytes.checked_mul(size.max(1)) }

@@ -2,6 +2,7 @@
 
 use crate::abi::calls::{ErrorDestroy, ErrorForEachPayload, ErrorGetCode, ErrorMessage};
 use crate::abi::{Table, View};
+use crate::versions;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -32,6 +33,19 @@ impl Error {
 
     pub fn invalid(message: impl Into<String>) -> Self {
         Self::new(Code::InvalidArgument, message)
+    }
+
+    /// For a part of PJRT that hlox lacks.
+    pub fn unknown(message: impl Into<String>) -> Self {
+        Self::new(Code::Unimplemented, message).with_versions()
+    }
+
+    /// For an error that a JAX newer than hlox may have caused.
+    pub fn with_versions(self) -> Self {
+        match versions::note().filter(|_| !matches!(self.code, Code::ResourceExhausted)) {
+            Some(note) => Self::new(self.code, format!("{}\n{note}", self.message)),
+            None => self,
+        }
     }
 
     pub fn message(&self) -> &str {

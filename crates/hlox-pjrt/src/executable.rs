@@ -7,15 +7,15 @@ use crate::abi::calls::*;
 use crate::abi::{Table, View};
 use crate::analysis::Properties;
 use crate::assignment::Assignment;
-use crate::compile::Recipe;
 use crate::element;
 use crate::layout::Layout;
+use crate::serialized::Notes;
 use crate::sharded::Sharded;
 
 /// Besides the code, it owns the answers to the caller's questions, which point into it.
 pub struct Executable {
     pub compiled: hlox::Executable,
-    pub recipe: Recipe,
+    pub notes: Notes,
     pub parameter_layouts: Vec<Layout>,
     pub output_layouts: Vec<Layout>,
     pub properties: OnceLock<Properties>,
@@ -24,7 +24,6 @@ pub struct Executable {
     /// Set if there are several devices.
     pub sharded: Option<Sharded>,
     pub has_loops: bool,
-    fingerprint: String,
     output_elements: Vec<u32>,
     output_ranks: Vec<usize>,
     output_dims: Vec<usize>,
@@ -34,7 +33,7 @@ pub struct Executable {
 impl Executable {
     pub fn new(
         compiled: hlox::Executable,
-        recipe: Recipe,
+        notes: Notes,
         assignment: Assignment,
         sharded: Option<Sharded>,
     ) -> Self {
@@ -51,13 +50,12 @@ impl Executable {
             assignment,
             sharded,
             has_loops: !compiled.backend_stats().contains(&("loops", 0)),
-            fingerprint: recipe.fingerprint(),
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),
             output_dims: results.iter().flat_map(|ty| &ty.dims).copied().collect(),
             deleted: AtomicBool::new(false),
             compiled,
-            recipe,
+            notes,
         }
     }
 
@@ -73,10 +71,10 @@ pub fn install(table: &mut Table) {
         call.executable_name.write(View::text(call.executable.compiled.name()));
     });
     table.infallible(|call: &mut ExecutableFingerprint| {
-        call.executable_fingerprint.write(View::text(&call.executable.fingerprint));
+        call.executable_fingerprint.write(View::text(&call.executable.notes.fingerprint));
     });
     table.infallible(|call: &mut ExecutableGetCompileOptions| {
-        call.serialized_bytes.write(call.executable.recipe.options.clone().into());
+        call.serialized_bytes.write(call.executable.notes.options.clone().into());
     });
     table.infallible(|call: &mut ExecutableNumOutputs| {
         _ = call.num_outputs.write(call.executable.output_ranks.len())

@@ -1,15 +1,16 @@
 //! The report behind Python's `hlox.explain`.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::{CString, c_char};
 use std::slice;
 
 use hlox::{Compiler, ElementType, Error, Module, Report, TensorView};
 
+use crate::abi::CText;
 use crate::callback;
 
-/// Gives the text of a source file as a C string, which lives until [`hlox_explain`] returns, or null.
-type ReadSource = extern "C" fn(file: *const c_char) -> *const c_char;
+/// Gives the text of a source file, which lives until [`hlox_explain`] returns.
+type ReadSource = extern "C" fn(file: *const c_char) -> Option<CText>;
 type TakeText = extern "C" fn(text: *const u8, length: usize);
 
 fn report(program: &[u8], arrays: &[&[u8]]) -> Result<Report, Error> {
@@ -43,9 +44,7 @@ unsafe extern "C" fn hlox_explain(
     let texts = Error::catch_panic(|| {
         let mut report = report(buffers[0], &buffers[1..])?;
         report.add_sources(|file| {
-            let text = read_source(CString::new(file).ok()?.as_ptr());
-            // SAFETY: it is a C string that outlives this call.
-            (!text.is_null()).then(|| unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned())
+            Some(read_source(CString::new(file).ok()?.as_ptr())?.to_string_lossy().into_owned())
         });
         Ok::<_, Error>(vec![report.to_html(), report.to_string()])
     });

@@ -30,6 +30,7 @@ mod shard;
 mod sharded;
 mod strided;
 mod transfer;
+mod versions;
 
 use abi::Table;
 
@@ -37,6 +38,7 @@ fn table() -> Table {
     let mut table = Table::new();
     error::install(&mut table);
     event::install(&mut table);
+    versions::install(&mut table);
     client::install(&mut table);
     device::install(&mut table);
     buffer::install(&mut table);

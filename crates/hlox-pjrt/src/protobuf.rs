@@ -87,7 +87,7 @@ impl Writer {
 }
 
 fn corrupt() -> Error {
-    Error::invalid("the compile options are corrupt")
+    Error::invalid("the compile options are corrupt").with_versions()
 }
 
 fn field<'a>(bytes: &mut &'a [u8]) -> Option<(u64, Value<'a>)> {

@@ -5,7 +5,7 @@ use hlox::ir::Dims;
 use hlox::{Grid, Placement, Saved, Signature, TensorType, Tiling};
 use xxhash_rust::xxh3::{xxh3_64, xxh3_128_with_seed};
 
-use crate::compile::Recipe;
+use crate::compile::Origin;
 use crate::error::{Error, Result};
 use crate::protobuf::{Message, Writer};
 
@@ -28,38 +28,45 @@ mod field {
     pub const MEMORY_KIND: u64 = 4;
 }
 
-impl Recipe {
-    pub fn fingerprint(&self) -> String {
-        match self.saved.as_ref().and_then(|saved| saved.note(FINGERPRINT)) {
-            Some(fingerprint) => String::from_utf8_lossy(fingerprint).into(),
-            None => format!("{:032x}", xxh3_128_with_seed(&self.program, xxh3_64(&self.options))),
-        }
-    }
+/// What the plugin knows of an executable besides its code.
+pub struct Notes {
+    /// XLA's `CompileOptionsProto`.
+    pub options: Vec<u8>,
+    pub fingerprint: String,
+    /// Where the arrays lie, once it is compiled for several devices.
+    pub placement: Option<Placement>,
+}
 
-    pub fn serialize(&self, compiled: &hlox::Executable) -> Result<Vec<u8>> {
-        let (fingerprint, mut bytes) = (self.fingerprint(), Vec::new());
-        let placement = self.placement.as_ref().map(write_placement);
-        let mut notes = vec![(OPTIONS, &self.options[..]), (FINGERPRINT, fingerprint.as_bytes())];
-        notes.extend(placement.as_deref().map(|bytes| (PLACEMENT, bytes)));
-        compiled.write(&mut bytes, &notes).map(|()| bytes).map_err(|error| Error::invalid(error.to_string()))
+impl Notes {
+    pub fn new(program: &[u8], options: &[u8]) -> Self {
+        let fingerprint = format!("{:032x}", xxh3_128_with_seed(program, xxh3_64(options)));
+        Self { options: options.to_vec(), fingerprint, placement: None }
     }
+}
 
-    pub fn deserialize(bytes: &[u8]) -> Result<Self> {
-        if let Some(recipe) = Self::uncontained(bytes) {
-            return Ok(recipe);
-        }
-        let saved = Saved::from_bytes(hlox::Memory::copy_of(bytes)?, "the serialised executable")?;
-        let options = saved.note(OPTIONS).unwrap_or_default().to_vec();
-        let placement =
-            saved.note(PLACEMENT).map(|note| read_placement(note, &saved.signature())).transpose()?;
-        Ok(Self { program: Vec::new(), options, saved: Some(saved), placement })
-    }
+pub fn write(compiled: &hlox::Executable, notes: &Notes) -> Result<Vec<u8>> {
+    let (placement, mut bytes) = (notes.placement.as_ref().map(write_placement), Vec::new());
+    let mut notes = vec![(OPTIONS, &notes.options[..]), (FINGERPRINT, notes.fingerprint.as_bytes())];
+    notes.extend(placement.as_deref().map(|bytes| (PLACEMENT, bytes)));
+    compiled.write(&mut bytes, &notes).map(|()| bytes).map_err(|error| Error::invalid(error.to_string()))
+}
 
-    fn uncontained(bytes: &[u8]) -> Option<Self> {
-        let (len, rest) = bytes.strip_prefix(UNCONTAINED)?.split_first_chunk()?;
-        let (options, program) = rest.split_at_checked(u64::from_le_bytes(*len) as usize)?;
-        Some(Self { program: program.to_vec(), options: options.to_vec(), saved: None, placement: None })
+pub fn read(bytes: &[u8]) -> Result<(Origin, Notes)> {
+    if let Some((options, program)) = uncontained(bytes) {
+        return Ok((Origin::Program(program.to_vec()), Notes::new(program, options)));
     }
+    let saved = Saved::from_bytes(hlox::Memory::copy_of(bytes)?, "the serialised executable")?;
+    let notes = Notes {
+        options: saved.note(OPTIONS).unwrap_or_default().to_vec(),
+        fingerprint: String::from_utf8_lossy(saved.note(FINGERPRINT).unwrap_or_default()).into(),
+        placement: saved.note(PLACEMENT).map(|note| read_placement(note, &saved.signature())).transpose()?,
+    };
+    Ok((Origin::Saved(saved), notes))
+}
+
+fn uncontained(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let (len, rest) = bytes.strip_prefix(UNCONTAINED)?.split_first_chunk()?;
+    rest.split_at_checked(u64::from_le_bytes(*len) as usize)
 }
 
 fn write_placement(placement: &Placement) -> Vec<u8> {

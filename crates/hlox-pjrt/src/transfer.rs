@@ -7,7 +7,7 @@ use crate::abi::{LentBytes, Table};
 use crate::buffer::{Buffer, Storage};
 use crate::cuda;
 use crate::element::tensor_type;
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 use crate::event::Event;
 use crate::strided::Strided;
 
@@ -60,7 +60,7 @@ fn to_host(call: &mut BufferToHostBuffer) -> Result<()> {
     let strided = match call.host_layout.as_ref().map(|layout| layout.minor_to_major()) {
         None => Strided::new(ty, &[])?,
         Some(Some(minor_to_major)) => Strided::permuted(ty, minor_to_major)?,
-        Some(None) => return Err(Error::new(Code::Unimplemented, "a host layout may only order the axes")),
+        Some(None) => return Err(Error::unknown("a host layout may only order the axes")),
     };
     let mut done = Event::ready();
     if let Some(destination) = call.dst.claim(ty.bytes()).map_err(Error::invalid)? {

@@ -1,9 +1,10 @@
 //! The types of the fields of calls, and the structs that they point to.
 #![allow(unsafe_code)]
 
-use std::ffi::c_void;
+use std::ffi::{CStr, OsStr, c_char, c_void};
 use std::mem::MaybeUninit;
 use std::ops::{Deref, Range};
+use std::os::unix::ffi::OsStrExt;
 use std::ptr::NonNull;
 use std::slice;
 
@@ -35,6 +36,19 @@ impl<T> Deref for Ref<T> {
     fn deref(&self) -> &T {
         // SAFETY: the caller passed a live object, and `self` does not outlive the call.
         unsafe { self.0.as_ref() }
+    }
+}
+
+/// A C string that the caller keeps alive during the call.
+#[repr(transparent)]
+pub struct CText(NonNull<c_char>);
+
+impl Deref for CText {
+    type Target = OsStr;
+
+    fn deref(&self) -> &OsStr {
+        // SAFETY: the caller passed a string that ends in a zero, and `self` does not outlive the call.
+        OsStr::from_bytes(unsafe { CStr::from_ptr(self.0.as_ptr()) }.to_bytes())
     }
 }
 

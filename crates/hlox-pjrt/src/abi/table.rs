@@ -6,11 +6,12 @@ use std::sync::LazyLock;
 
 use super::Header;
 use super::calls::{Call, Slot};
-use crate::error::{Code, Error, Result};
+use crate::error::{Error, Result};
 
 const VERSION: [i32; 2] = [0, 114];
-/// The 138 of this version, and spares in case a caller looks further without checking.
-const SLOTS: usize = 138 + 32;
+const SLOTS: usize = 138;
+/// In case a newer caller looks further without checking.
+const SPARE_SLOTS: usize = 64;
 const LAYOUTS_EXTENSION: u32 = 4;
 const SHARDINGS_EXTENSION: u32 = 19;
 
@@ -24,6 +25,7 @@ pub struct Table {
     version_header: Header,
     version: [i32; 2],
     functions: [Function; SLOTS],
+    spares: [Function; SPARE_SLOTS],
     layouts: Extension<7>,
     shardings: Extension<2>,
 }
@@ -51,11 +53,12 @@ impl Table {
     /// A table that answers every call with an error.
     pub fn new() -> Self {
         Self {
-            size: std::mem::offset_of!(Self, layouts),
+            size: std::mem::offset_of!(Self, spares),
             first_extension: ptr::null(),
             version_header: Header::of::<(Header, [i32; 2])>(),
             version: VERSION,
             functions: [unimplemented as Function; SLOTS],
+            spares: [unimplemented as Function; SPARE_SLOTS],
             layouts: Extension::new(LAYOUTS_EXTENSION),
             shardings: Extension::new(SHARDINGS_EXTENSION),
         }
@@ -108,12 +111,13 @@ fn enter<C: Call>(call: *mut C, handler: impl Fn(&mut C) -> Result<()>) -> Optio
 #[cold]
 fn too_old(name: &str, size: usize, needed: usize) -> Error {
     Error::invalid(format!(
-        "the arguments of {name} have {size} bytes of {needed}; jaxlib is too old for hlox"
+        "the arguments of {name} have {size} bytes of {needed}; jaxlib may be too old for hlox"
     ))
+    .with_versions()
 }
 
 extern "C" fn unimplemented(_: *mut Header) -> Option<Box<Error>> {
-    Some(Box::new(Error::new(Code::Unimplemented, "hlox does not implement this PJRT call")))
+    Some(Box::new(Error::unknown("hlox does not implement this PJRT call")))
 }
 
 /// The entry point that PJRT looks for.

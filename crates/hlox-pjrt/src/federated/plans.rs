@@ -1,14 +1,12 @@
 //! Makes, describes and stores plans.
 
-use std::ffi::{CStr, OsStr, c_char};
-use std::os::unix::ffi::OsStrExt;
-
 use hlox::fed::{Error, Interface, Placement, Plan, Port};
 use hlox::{Compiler, Module};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Bytes, Status, answer, items};
+use crate::abi::CText;
 
 #[derive(Deserialize)]
 struct Options {
@@ -46,13 +44,6 @@ fn hand_over(
     })
 }
 
-/// # Safety
-/// `text` must be a C string.
-unsafe fn os_str<'a>(text: *const c_char) -> &'a OsStr {
-    // SAFETY: the caller promises it.
-    OsStr::from_bytes(unsafe { CStr::from_ptr(text) }.to_bytes())
-}
-
 /// Splits a module. `other` is the same program for another size of cohort, or is empty. `options` is
 /// [`Options`] as JSON.
 #[unsafe(no_mangle)]
@@ -61,15 +52,14 @@ unsafe extern "C" fn hlox_fed_compile(
     length: usize,
     other: *const u8,
     other_length: usize,
-    options: *const c_char,
+    options: CText,
     plan: &mut *mut Plan,
     out: &mut Bytes,
 ) -> Status {
-    // SAFETY: the caller promises both arrays and the string.
-    let (module, other, options) =
-        unsafe { (items(module, length), items(other, other_length), os_str(options)) };
+    // SAFETY: the caller promises both arrays.
+    let (module, other) = unsafe { (items(module, length), items(other, other_length)) };
     hand_over(plan, out, |compiler| {
-        let options: Options = serde_json::from_slice(options.as_bytes())
+        let options: Options = serde_json::from_slice(options.as_encoded_bytes())
             .map_err(|error| Error::Arguments(error.to_string()))?;
         let other = (!other.is_empty()).then(|| Module::parse(other, "program")).transpose()?;
         Plan::compile(compiler, &Module::parse(module, "program")?, other.as_ref(), &options.into())
@@ -77,9 +67,8 @@ unsafe extern "C" fn hlox_fed_compile(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_fed_load(path: *const c_char, plan: &mut *mut Plan, out: &mut Bytes) -> Status {
-    // SAFETY: the caller promises the string.
-    hand_over(plan, out, |compiler| Plan::load(compiler, unsafe { os_str(path) }))
+extern "C" fn hlox_fed_load(path: CText, plan: &mut *mut Plan, out: &mut Bytes) -> Status {
+    hand_over(plan, out, |compiler| Plan::load(compiler, &*path))
 }
 
 #[unsafe(no_mangle)]
@@ -100,9 +89,8 @@ extern "C" fn hlox_fed_free(plan: Option<Box<Plan>>) {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_fed_save(plan: &Plan, path: *const c_char, out: &mut Bytes) -> Status {
-    // SAFETY: the caller promises the string.
-    answer(out, || plan.save(unsafe { os_str(path) }).map(|()| Vec::new()))
+extern "C" fn hlox_fed_save(plan: &Plan, path: CText, out: &mut Bytes) -> Status {
+    answer(out, || plan.save(&*path).map(|()| Vec::new()))
 }
 
 #[unsafe(no_mangle)]
@@ -135,14 +123,8 @@ extern "C" fn hlox_fed_describe(plan: &Plan, out: &mut Bytes) -> Status {
 
 /// Answers with one function of a stage, as StableHLO text.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn hlox_fed_phase(
-    plan: &Plan,
-    stage: usize,
-    name: *const c_char,
-    out: &mut Bytes,
-) -> Status {
-    // SAFETY: the caller promises the string.
-    let name = unsafe { os_str(name) };
+extern "C" fn hlox_fed_phase(plan: &Plan, stage: usize, name: CText, out: &mut Bytes) -> Status {
+    let name = &*name;
     answer(out, || match plan.phases().nth(stage).into_iter().flatten().find(|(own, _)| name == *own) {
         Some((_, module)) => Ok(module.to_string().into_bytes()),
         None => Err(Error::Arguments(format!("the plan has no phase {name:?} in stage {stage}"))),
