@@ -7,6 +7,10 @@ CORPUS_ARCHIVE ?= ../shared/corpus/stablehlo.tar.xz
 BENCH_ARGS ?=
 # More arguments for benchmarks/gpu.py, such as --parts corpus pitfalls
 GPU_ARGS ?=
+# The interpreters that `make test-install` tries the wheel on.
+WHEEL_PYTHONS ?= $(PYTHON)
+# More arguments for its pytest, such as -k wheel
+INSTALL_ARGS ?=
 # What is installed for the tests. Without `ray`, the test of fed.Ray is skipped.
 TEST_EXTRAS ?= dev,ray
 
@@ -14,8 +18,8 @@ BIN := $(VENV)/bin
 CORPUS := build/corpus/stablehlo
 BUNDLE := build/gpu-bundle
 
-.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu gpu-bundle bench bench-deployment bench-devices stress \
-	conformance lint install-release install-dev corpus clean
+.PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu test-install wheel gpu-bundle bench bench-deployment \
+	bench-devices stress conformance lint install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -40,6 +44,19 @@ test-arm: install-dev corpus
 test-ptx: install-dev
 	$(BIN)/pip install --quiet --no-deps 'nvidia-cuda-nvcc==13.0.*'
 	$(BIN)/python -m pytest -m ptxas
+
+# One wheel for every Python. On Linux, zig links it for glibc 2.17, whichever the machine has.
+IS_LINUX := $(filter Linux,$(shell uname))
+wheel: $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check cffi 'maturin>=1.9,<2' $(if $(IS_LINUX),'ziglang==0.15.*')
+	rm -f dist/*.whl
+	PATH="$(abspath $(BIN)):$$PATH" maturin build --release --locked --strip --out dist \
+		$(if $(IS_LINUX),--zig --compatibility manylinux2014)
+
+# The routes through git install the last commit. Each route compiles hlox again, for some minutes.
+test-install: wheel
+	$(BIN)/pip install --quiet --disable-pip-version-check auditwheel pytest
+	HLOX_WHEEL_PYTHONS='$(WHEEL_PYTHONS)' $(BIN)/python -m pytest --noconftest -m install tests/test_install_routes.py $(INSTALL_ARGS)
 
 # The installed package and the corpus, for a machine that has a GPU but no Rust and no network.
 gpu-bundle: $(BIN)/pip
@@ -97,4 +114,4 @@ $(CORPUS): $(CORPUS_ARCHIVE)
 	touch $@
 
 clean:
-	rm -rf build target $(VENV)
+	rm -rf build dist target $(VENV)

@@ -1,6 +1,15 @@
 """What installing hlox does to a process, and what it leaves alone."""
 
+import sys
+
+from readme import check_commands, check_python_example
 from support import ROOT, run_python
+
+
+def test_the_readmes_examples(tmp_path):
+    """Its Rust example is a doctest of the crate `hlox`."""
+    check_python_example(sys.executable, tmp_path)
+    check_commands([sys.executable, "-m", "hlox"], tmp_path)
 
 
 def test_the_default_back_end_stays_and_nothing_is_logged():
