@@ -12,8 +12,8 @@ pub const FRAME_ALIGNMENT: u32 = 64;
 pub const PROBE_STEP: u32 = 4096;
 /// The unit of spill slots.
 pub(crate) const SLOT_BYTES: usize = 8;
-/// Far above any thread's stack, and small enough that offsets cannot overflow.
-const MAX_BYTES: u32 = 1 << 28;
+/// Far above what programs need, and half of a usual thread's stack, so that more is an error and no crash.
+const MAX_BYTES: u32 = 4 << 20;
 
 /// Each local's distance from the stack pointer, and the size of all.
 pub(crate) fn place_locals(function: &Function) -> Result<(PrimaryMap<Local, i32>, u32), Error> {

@@ -9,9 +9,8 @@ use hlox_plan::{Invocation, Kernel, Launch, Place, Procedure, Program, Ring, Sch
 use crate::abi::{self, slot};
 use crate::control::{self, Emits, State, either, offset, word};
 use crate::emitter::Emitter;
+use crate::scalars::Scalars;
 use crate::{Unit, Units, launch};
-
-const SCALAR_BYTES: u32 = hlox_plan::SCALAR_BYTES as u32;
 
 /// The functions that the drivers have asked for so far.
 struct Registry<'p> {
@@ -56,6 +55,7 @@ impl<'p> Registry<'p> {
             context,
             table,
             table_slots: 0,
+            scalars: Scalars::default(),
             failure: failure.0,
             is_in_loop: false,
         };
@@ -119,6 +119,7 @@ struct Driver<'r, 'p> {
     /// The one stack slot through which every call gets its addresses.
     table: Value,
     table_slots: usize,
+    scalars: Scalars,
     /// Returns its parameter as the status.
     failure: Block,
     is_in_loop: bool,
@@ -165,9 +166,11 @@ impl<'p> Driver<'_, 'p> {
         results: Vec<Address>,
         arena: Address,
     ) {
-        let scalars = (0..procedure.scalars).map(|_| self.b.local(SCALAR_BYTES)).collect();
+        let taken = self.scalars.taken;
+        let scalars = (0..procedure.scalars).map(|_| self.scalars.take(&mut self.b)).collect();
         let frame = Frame { parameters, results, arena, scalars };
         procedure.steps.iter().for_each(|step| self.step(step, &frame));
+        self.scalars.taken = taken;
     }
 
     fn procedure(&self, invocation: &Invocation) -> &'p Procedure {
@@ -293,13 +296,13 @@ impl<'p> Driver<'_, 'p> {
     }
 
     fn repeat(&mut self, condition: &'p Invocation, body: &'p Invocation, frame: &Frame) {
-        let was_in_loop = std::mem::replace(&mut self.is_in_loop, true);
+        let (was_in_loop, taken) = (std::mem::replace(&mut self.is_in_loop, true), self.scalars.taken);
         let (procedure, arena) = (self.procedure(body), frame.find(Place::Arena(body.arena)));
         let homes = frame.find_all(&body.parameters);
         // A slot of the loop's own can become a register even if the carry's home cannot.
         let mut parameters = homes.clone();
         for &(carry, element) in &procedure.scalar_carries {
-            parameters[carry] = Address::At(self.b.local(SCALAR_BYTES), 0);
+            parameters[carry] = Address::At(self.scalars.take(&mut self.b), 0);
             self.copy_scalar(element, homes[carry], parameters[carry]);
         }
         let starts: State = procedure.trades().map(|(parameter, _)| self.value(homes[parameter])).collect();
@@ -310,7 +313,7 @@ impl<'p> Driver<'_, 'p> {
             parameters[parameter] = Address::At(address, 0);
         }
 
-        let flag = self.b.local(SCALAR_BYTES);
+        let flag = self.scalars.take(&mut self.b);
         self.inline(self.procedure(condition), parameters.clone(), vec![Address::At(flag, 0)], arena);
         let flag = self.b.inst(Op::Load { access: Access::U8, offset: 0 }, &[flag], Type::scalar(Kind::I32));
         let continues = hlox_math::decode(&mut self.b, ElementType::Bool, flag);
@@ -331,6 +334,7 @@ impl<'p> Driver<'_, 'p> {
             let current = ring.parameters.iter().map(|&own| self.value(parameters[own])).collect();
             self.restore_carries(ring, &homes[..procedure.result_types.len()], current);
         }
+        self.scalars.taken = taken;
     }
 
     fn copy_scalar(&mut self, element: ElementType, from: Address, to: Address) {

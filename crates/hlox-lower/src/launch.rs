@@ -20,14 +20,18 @@ fn place_of(argument: &Argument) -> Option<Place> {
     }
 }
 
-/// The places whose addresses the task gets in its table.
+fn places(launch: &Launch) -> impl Iterator<Item = Place> {
+    launch.calls.iter().flat_map(|call| &call.arguments).filter_map(place_of)
+}
+
+/// The places whose addresses a [`task`] gets in its table.
+fn distinct_places(launch: &Launch) -> IndexSet<Place, FxBuildHasher> {
+    places(launch).collect()
+}
+
+/// The places in the table of the launch's task, or of its kernel if that serves as one.
 pub(crate) fn table(launch: &Launch) -> Vec<Place> {
-    let places = launch.calls.iter().flat_map(|call| &call.arguments).filter_map(place_of);
-    if is_direct(launch) {
-        places.collect()
-    } else {
-        places.collect::<IndexSet<_, FxBuildHasher>>().into_iter().collect()
-    }
+    if is_direct(launch) { places(launch).collect() } else { distinct_places(launch).into_iter().collect() }
 }
 
 pub(crate) fn task(
@@ -38,7 +42,7 @@ pub(crate) fn task(
     range: [Value; 2],
     scratch: Value,
 ) {
-    let places: IndexSet<_, FxBuildHasher> = table(launch).into_iter().collect();
+    let places = distinct_places(launch);
     let most = launch.calls.iter().map(|call| call.arguments.len()).max().unwrap_or(0);
     let arguments = b.local(slot(most) as u32);
     let number = b.binary_int(BinaryOp::DivideUnsigned, range[0], launch.tile as i64);

@@ -17,6 +17,7 @@ mod loops;
 mod nest;
 mod product;
 mod reduce;
+mod scalars;
 mod shuffle;
 mod store;
 mod transpose;

@@ -6,6 +6,7 @@ mod devices;
 mod files;
 mod graphs;
 mod saved;
+mod stack;
 mod views;
 
 use hlox::{Compiler, Element, Executable, Expr, Tensor};
