@@ -8,12 +8,6 @@ use super::Selector;
 use crate::machine::{Action, Arg, Reg, Sequence};
 use crate::{fields, registers};
 
-/// The constants of a loop, to be loaded at the end of the `node` before it.
-pub struct Hoisted {
-    node: usize,
-    pinned: Vec<u128>,
-}
-
 /// A register's worth of lanes of `kind`.
 fn packed_bits(kind: Kind, lane: impl Fn(usize) -> u64) -> u128 {
     let lanes = (0..128 / kind.bits() as usize).rev();
@@ -21,17 +15,10 @@ fn packed_bits(kind: Kind, lane: impl Fn(usize) -> u64) -> u128 {
 }
 
 impl Selector<'_> {
-    /// Called at the end of each node, to load what the loop after it collected, or to start collecting.
-    pub(super) fn update_hoisted(&mut self, position: usize) {
-        if let Some(Hoisted { pinned, .. }) = self.hoisted.take_if(|hoisted| hoisted.node == position) {
-            self.program.pinned = self.program.pinned.max(pinned.len());
-            for (index, bits) in pinned.into_iter().enumerate() {
-                self.load_constant(registers::pinned(index), bits);
-            }
-        }
-        if self.hoisted.is_none() {
-            self.hoisted =
-                self.preheader_of_loop_ending(position).map(|node| Hoisted { node, pinned: Vec::new() });
+    pub(super) fn load_hoisted(&mut self) {
+        self.program.pinned = self.program.pinned.max(self.pinned.len());
+        for (index, bits) in std::mem::take(&mut self.pinned).into_iter().enumerate() {
+            self.load_constant(registers::pinned(index), bits);
         }
     }
 
@@ -51,16 +38,8 @@ impl Selector<'_> {
 
     /// `bits` in a register that is only read.
     pub(super) fn vector_constant(&mut self, bits: u128) -> Reg {
-        self.pin(bits).map_or_else(|| self.fresh_constant(bits).into(), registers::pinned)
-    }
-
-    /// The number of `bits` among this loop's constants, if a register can be spared.
-    fn pin(&mut self, bits: u128) -> Option<usize> {
-        let pinned = &mut self.hoisted.as_mut()?.pinned;
-        pinned.iter().position(|&other| other == bits).or_else(|| {
-            self.selection.can_pin_another(pinned.len()).then(|| pinned.push(bits))?;
-            Some(pinned.len() - 1)
-        })
+        let index = self.selection.pin(&mut self.pinned, bits);
+        index.map_or_else(|| self.fresh_constant(bits).into(), registers::pinned)
     }
 
     /// `bits` in a new register. A load is no dearer than a copy, and leaves the vector units free.

@@ -18,8 +18,8 @@ mod vector;
 
 use std::ops::{Deref, DerefMut};
 
-use hlox_codegen::{Error, Isa, Layout, Select, Selection, Source};
-use hlox_kernel::{Block, Function, Inst, Kind, Op, Type, UnaryOp, Value};
+use hlox_codegen::{Error, Isa, Layout, Select, Selection};
+use hlox_kernel::{Block, Edge, Function, Inst, Kind, Op, Type, UnaryOp, Value};
 use regalloc2::{RegClass, VReg};
 use smallvec::SmallVec;
 
@@ -28,13 +28,14 @@ use crate::machine::{self, Action, Arg, Program, Reg, Sequence};
 /// Fills `program` from a legal function.
 pub fn select(function: &Function, layout: &Layout, program: &mut Program) -> Result<(), Error> {
     let selection = Selection::new(function, layout, Isa::Neon)?;
-    hlox_codegen::select(&mut Selector { selection, program, hoisted: None })
+    hlox_codegen::select(&mut Selector { selection, program, pinned: Vec::new() })
 }
 
 struct Selector<'a> {
     selection: Selection<'a>,
     program: &'a mut Program,
-    hoisted: Option<constants::Hoisted>,
+    /// The constants of the loop being selected, from the highest register down.
+    pinned: Vec<u128>,
 }
 
 impl<'a> Deref for Selector<'a> {
@@ -62,12 +63,21 @@ impl<'a> Select<'a> for Selector<'a> {
         self.define_parameters(block);
     }
 
-    fn hoist(&mut self, position: usize) {
-        self.update_hoisted(position);
+    fn load_loop_constants(&mut self) {
+        self.load_hoisted();
     }
 
-    fn terminator(&mut self, source: Source) {
-        self.end_node(source);
+    fn jump(&mut self, edge: &Edge) {
+        self.pass_along(edge);
+    }
+
+    fn branch(&mut self, condition: Value) {
+        let flag = self.flags(condition);
+        self.push(Action::Branch(flag), Sequence::default());
+    }
+
+    fn exit(&mut self, result: Option<Value>) {
+        self.return_or_trap(result);
     }
 
     fn inst(&mut self, value: Value, inst: &'a Inst) {

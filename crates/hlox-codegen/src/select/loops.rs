@@ -12,7 +12,7 @@ const MIN_ALLOCATABLE: usize = 8;
 
 impl Selection<'_> {
     /// The node in which to load the constants of the loop that ends at `position`, if it can have any.
-    pub fn preheader_of_loop_ending(&self, position: usize) -> Option<usize> {
+    pub(super) fn preheader_of_loop_ending(&self, position: usize) -> Option<usize> {
         let scope = &self.layout.nodes[position].scope;
         (scope.end == position + 1 && self.can_hoist_from(scope.start)).then(|| scope.start - 1)
     }
@@ -29,13 +29,21 @@ impl Selection<'_> {
             && scope.clone().all(is_sealed)
     }
 
-    pub fn is_cold(&self) -> bool {
-        self.layout.nodes[self.here.node as usize].cold
+    /// Whether a constant that is used here may be loaded before the loop.
+    pub fn may_hoist(&self) -> bool {
+        self.preheader.is_some() && !self.layout.nodes[self.here.node as usize].cold
     }
 
-    /// Whether a constant that is used here may have a register, when `pinned` others have one.
-    pub fn can_pin_another(&self, pinned: usize) -> bool {
+    /// The position of `constant` among those that this loop has `pinned`. It is added if a register can be spared.
+    pub fn pin<T: PartialEq>(&self, pinned: &mut Vec<T>, constant: T) -> Option<usize> {
+        pinned.iter().position(|other| *other == constant).or_else(|| {
+            (self.may_hoist() && pinned.len() < self.spare_registers()).then(|| pinned.push(constant))?;
+            Some(pinned.len() - 1)
+        })
+    }
+
+    fn spare_registers(&self) -> usize {
         let needed = *self.pressure.get_or_init(|| self.vector_pressure()) + TEMPORARIES;
-        !self.is_cold() && pinned + needed.max(MIN_ALLOCATABLE) < self.isa.vector_registers()
+        self.isa.vector_registers().saturating_sub(needed.max(MIN_ALLOCATABLE))
     }
 }

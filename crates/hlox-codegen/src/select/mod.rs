@@ -15,7 +15,7 @@ use std::fmt::Debug;
 use std::ops::DerefMut;
 
 use cranelift_entity::{EntityRef, PrimaryMap};
-use hlox_kernel::{Block, Function, Inst, Local, Type, Value};
+use hlox_kernel::{Block, Edge, Function, Inst, Local, Terminator, Type, Value};
 
 use crate::frame::place_locals;
 use crate::program::Body;
@@ -33,6 +33,8 @@ pub struct Selection<'a> {
     /// Where the instructions now being chosen will run.
     pub here: Place,
     local_bytes: u32,
+    /// The node that will load the constants of the loop being selected, if that can keep any.
+    preheader: Option<usize>,
     /// How many vector registers the function needs, once a loop has asked.
     pressure: OnceCell<usize>,
     unsupported: Option<String>,
@@ -47,13 +49,20 @@ impl<'a> Selection<'a> {
             return Err(Error::Internal(format!("{} has no vectors of {bytes} bytes", isa.name())));
         }
         let (locals, local_bytes) = place_locals(function)?;
-        let (here, pressure, unsupported) = Default::default();
-        Ok(Self { function, layout, isa, facts, locals, here, local_bytes, pressure, unsupported })
+        let (here, preheader, pressure, unsupported) = Default::default();
+        Ok(Self { function, layout, isa, facts, locals, here, local_bytes, preheader, pressure, unsupported })
     }
 
     /// Records that there is no such op on that type.
     pub fn refuse(&mut self, op: &dyn Debug, ty: Type) {
         self.unsupported.get_or_insert_with(|| format!("no instruction for {op:?} on {ty:?}"));
+    }
+
+    /// Refuses more arguments than a call has `registers` for.
+    pub fn check_argument_count(&mut self, count: usize, registers: usize) {
+        if count > registers {
+            self.refuse(&format_args!("passing {count} arguments"), Type::ADDRESS);
+        }
     }
 
     /// The number of the virtual register that holds `value`.
@@ -77,10 +86,16 @@ pub trait Select<'a>: DerefMut<Target = Selection<'a>> {
 
     fn inst(&mut self, value: Value, inst: &'a Inst);
 
-    /// Runs just before the terminator of each node: the place to load the next loop's constants.
-    fn hoist(&mut self, position: usize);
+    /// Loads, and then forgets, the constants that the loop after this node has kept.
+    fn load_loop_constants(&mut self);
 
-    fn terminator(&mut self, source: Source);
+    fn jump(&mut self, edge: &Edge);
+
+    /// To the node's first successor if `condition` holds.
+    fn branch(&mut self, condition: Value);
+
+    /// Returns the `result`, or without one traps.
+    fn exit(&mut self, result: Option<Value>);
 }
 
 /// Fills the selector's program.
@@ -108,13 +123,29 @@ fn select_node<'a>(selector: &mut impl Select<'a>, position: usize) {
     let start = selector.program().insts.len();
     let source = selector.layout.nodes[position].source;
     selector.here = selector.facts.ends[position];
-    in_order(selector, |selector| selector.terminator(source));
-    in_order(selector, |selector| selector.hoist(position));
+    in_order(selector, |selector| end_node(selector, source));
+    if selector.preheader.take_if(|node| *node == position).is_some() {
+        in_order(selector, |selector| selector.load_loop_constants());
+    }
+    selector.preheader = selector.preheader.or_else(|| selector.preheader_of_loop_ending(position));
     if let Source::Block(block) = source {
         select_block(selector, block);
     }
     let program = selector.program();
     program.bodies[position].insts = start..program.insts.len();
+}
+
+fn end_node<'a>(selector: &mut impl Select<'a>, source: Source) {
+    let terminator = match source {
+        Source::Edge(edge) => return selector.jump(edge),
+        Source::Block(block) => &selector.function.blocks[block].terminator,
+    };
+    match *terminator {
+        Terminator::None => selector.exit(None),
+        Terminator::Jump(ref edge) => selector.jump(edge),
+        Terminator::Branch(condition, _) => selector.branch(condition),
+        Terminator::Return(value) => selector.exit(Some(value)),
+    }
 }
 
 fn select_block<'a>(selector: &mut impl Select<'a>, block: Block) {

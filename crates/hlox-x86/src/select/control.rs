@@ -1,7 +1,6 @@
 //! Parameters, terminators and calls.
 
-use hlox_codegen::Source;
-use hlox_kernel::{Block, Edge, Function, FunctionId, Terminator, Type, Value};
+use hlox_kernel::{Block, Edge, Function, FunctionId, Value};
 use iced_x86::Code;
 use regalloc2::Operand;
 use smallvec::SmallVec;
@@ -19,38 +18,19 @@ impl Selector<'_> {
             self.program.set_parameters(self.selection.here.node, regs.iter().map(|reg| reg.vreg));
             return;
         }
-        self.check_argument_count(regs.len());
+        self.check_argument_count(regs.len(), ARGUMENTS.len());
         let fixed =
             regs.iter().zip(ARGUMENTS).map(|(reg, place)| Implicit(Operand::reg_fixed_def(reg.vreg, place)));
         self.emit_action(Action::Enter, Code::INVALID, &fixed.collect::<SmallVec<[Arg; 6]>>());
     }
 
-    fn check_argument_count(&mut self, count: usize) {
-        if count > ARGUMENTS.len() {
-            self.refuse(&format_args!("passing {count} arguments"), Type::ADDRESS);
-        }
+    pub(super) fn return_or_trap(&mut self, result: Option<Value>) {
+        let Some(result) = result else { return self.emit_action(Action::Trap, Code::INVALID, &[]) };
+        let result = Operand::reg_fixed_use(self.reg(result).vreg, RAX);
+        self.emit_action(Action::Return, Code::INVALID, &[Implicit(result)]);
     }
 
-    pub(super) fn end_node(&mut self, source: Source) {
-        let terminator = match source {
-            Source::Edge(edge) => return self.jump(edge),
-            Source::Block(block) => &self.function.blocks[block].terminator,
-        };
-        match *terminator {
-            Terminator::None => self.emit_action(Action::Trap, Code::INVALID, &[]),
-            Terminator::Jump(ref edge) => self.jump(edge),
-            Terminator::Branch(condition, _) => {
-                let flag = self.flags(condition);
-                self.emit_action(Action::Branch(flag), Code::INVALID, &[]);
-            }
-            Terminator::Return(value) => {
-                let result = Operand::reg_fixed_use(self.reg(value).vreg, RAX);
-                self.emit_action(Action::Return, Code::INVALID, &[Implicit(result)]);
-            }
-        }
-    }
-
-    fn jump(&mut self, edge: &Edge) {
+    pub(super) fn pass_along(&mut self, edge: &Edge) {
         let parameters = &self.function.blocks[edge.target].parameters;
         let pass = |(&arg, &parameter): (&Value, &Value)| self.reg_as(arg, self.packed(parameter));
         let regs: SmallVec<[Reg; 8]> = edge.args.iter().zip(parameters).map(pass).collect();
@@ -61,7 +41,7 @@ impl Selector<'_> {
     /// Without a `callee`, the first argument is its address.
     pub(super) fn call(&mut self, to: Reg, callee: Option<FunctionId>, args: &[Value]) {
         let (target, args) = args.split_at(callee.is_none().into());
-        self.check_argument_count(args.len());
+        self.check_argument_count(args.len(), ARGUMENTS.len());
         let mut operands: SmallVec<[Arg; 8]> = target.iter().map(|&target| Use(self.reg(target))).collect();
         for (&arg, place) in args.iter().zip(ARGUMENTS) {
             operands.push(Implicit(Operand::reg_fixed_use(self.reg(arg).vreg, place)));

@@ -14,28 +14,30 @@ use crate::opcodes::{self, Size};
 /// The other three mask registers are left to the loop's own masks.
 const MAX_MASKS: usize = 4;
 
-/// The constants of a loop, to be loaded at the end of the `node` before it.
+/// The constants of the loop being selected.
+#[derive(Default)]
 pub struct Hoisted {
-    node: usize,
     masks: SmallVec<[(Address, Reg); MAX_MASKS]>,
     /// From the highest register down.
-    pinned: Vec<(Address, Type)>,
+    pinned: Vec<Pin>,
+}
+
+struct Pin(Address, Type);
+
+/// Types of one size see the same bits.
+impl PartialEq for Pin {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 && Size::of(self.1) == Size::of(other.1)
+    }
 }
 
 impl Selector<'_> {
-    /// Called at the end of each node, to load what the loop after it collected, or to start collecting.
-    pub(super) fn update_hoisted(&mut self, position: usize) {
-        if let Some(Hoisted { masks, pinned, .. }) = self.hoisted.take_if(|hoisted| hoisted.node == position)
-        {
-            masks.into_iter().for_each(|(address, reg)| self.load_mask(reg, address));
-            self.program.pinned = self.program.pinned.max(pinned.len());
-            for (index, (address, ty)) in pinned.into_iter().enumerate() {
-                self.load_constant(self.pinned_register(index, ty), address, ty);
-            }
-        }
-        if self.hoisted.is_none() {
-            let start = |node| Hoisted { node, masks: SmallVec::new(), pinned: Vec::new() };
-            self.hoisted = self.preheader_of_loop_ending(position).map(start);
+    pub(super) fn load_hoisted(&mut self) {
+        let Hoisted { masks, pinned } = std::mem::take(&mut self.hoisted);
+        masks.into_iter().for_each(|(address, reg)| self.load_mask(reg, address));
+        self.program.pinned = self.program.pinned.max(pinned.len());
+        for (index, Pin(address, ty)) in pinned.into_iter().enumerate() {
+            self.load_constant(self.pinned_register(index, ty), address, ty);
         }
     }
 
@@ -45,16 +47,7 @@ impl Selector<'_> {
 
     /// The vector register that holds a constant of the pool throughout this loop, if one can be spared.
     pub(super) fn pin(&mut self, address: Address, ty: Type) -> Option<Arg> {
-        let pinned = &self.hoisted.as_ref()?.pinned;
-        let index = pinned.iter().position(|&(other, its)| other == address && Size::of(its) == Size::of(ty));
-        if let Some(index) = index {
-            return Some(self.pinned_register(index, ty));
-        }
-        let index = pinned.len();
-        if !self.can_pin_another(index) {
-            return None;
-        }
-        self.hoisted.as_mut()?.pinned.push((address, ty));
+        let index = self.selection.pin(&mut self.hoisted.pinned, Pin(address, ty))?;
         Some(self.pinned_register(index, ty))
     }
 
@@ -74,14 +67,14 @@ impl Selector<'_> {
     /// A constant in a mask register.
     pub(super) fn mask_of_bits(&mut self, bits: u16) -> Reg {
         let address = self.pooled([bits.into()], 2);
-        let mut known = self.hoisted.iter().flat_map(|hoisted| &hoisted.masks);
-        if let Some(&(_, reg)) = known.find(|(other, _)| *other == address) {
+        if let Some(&(_, reg)) = self.hoisted.masks.iter().find(|(other, _)| *other == address) {
             return reg;
         }
-        let (reg, cold) = (self.temporary(Register::K0), self.is_cold());
-        match &mut self.hoisted {
-            Some(Hoisted { masks, .. }) if masks.len() < MAX_MASKS && !cold => masks.push((address, reg)),
-            _ => self.load_mask(reg, address),
+        let reg = self.temporary(Register::K0);
+        if self.may_hoist() && self.hoisted.masks.len() < MAX_MASKS {
+            self.hoisted.masks.push((address, reg));
+        } else {
+            self.load_mask(reg, address);
         }
         reg
     }

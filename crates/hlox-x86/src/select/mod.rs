@@ -16,8 +16,8 @@ mod vector;
 
 use std::ops::{Deref, DerefMut};
 
-use hlox_codegen::{Error, Isa, Layout, Select, Selection, Source};
-use hlox_kernel::{BinaryOp, Block, Function, Inst, Kind, Op, Type, UnaryOp, Value};
+use hlox_codegen::{Error, Isa, Layout, Select, Selection};
+use hlox_kernel::{BinaryOp, Block, Edge, Function, Inst, Kind, Op, Type, UnaryOp, Value};
 use iced_x86::Code;
 use smallvec::SmallVec;
 
@@ -29,13 +29,13 @@ pub fn select(function: &Function, layout: &Layout, isa: Isa, program: &mut Prog
     program.fields.clear();
     program.widest = Size::Xmm;
     let selection = Selection::new(function, layout, isa)?;
-    hlox_codegen::select(&mut Selector { selection, program, hoisted: None, nesting: 0 })
+    hlox_codegen::select(&mut Selector { selection, program, hoisted: Default::default(), nesting: 0 })
 }
 
 struct Selector<'a> {
     selection: Selection<'a>,
     program: &'a mut Program,
-    hoisted: Option<hoist::Hoisted>,
+    hoisted: hoist::Hoisted,
     /// How many mask ops are waiting for the operand now being chosen.
     nesting: usize,
 }
@@ -65,12 +65,21 @@ impl<'a> Select<'a> for Selector<'a> {
         self.define_parameters(block);
     }
 
-    fn hoist(&mut self, position: usize) {
-        self.update_hoisted(position);
+    fn load_loop_constants(&mut self) {
+        self.load_hoisted();
     }
 
-    fn terminator(&mut self, source: Source) {
-        self.end_node(source);
+    fn jump(&mut self, edge: &Edge) {
+        self.pass_along(edge);
+    }
+
+    fn branch(&mut self, condition: Value) {
+        let flag = self.flags(condition);
+        self.emit_action(Action::Branch(flag), Code::INVALID, &[]);
+    }
+
+    fn exit(&mut self, result: Option<Value>) {
+        self.return_or_trap(result);
     }
 
     fn inst(&mut self, value: Value, inst: &'a Inst) {
