@@ -4,7 +4,7 @@
 //! Sums are never regrouped except to gather constants: their order says what is invariant.
 
 use crate::BinaryOp::{self, *};
-use crate::{Builder, Type, UnaryOp, Value};
+use crate::{Builder, Kind, Type, UnaryOp, Value};
 
 pub(super) fn simplify_binary(b: &mut Builder, op: BinaryOp, x: Value, y: Value, ty: Type) -> Option<Value> {
     match (b.constant(x), b.constant(y)) {
@@ -46,9 +46,13 @@ fn float_and_constant(b: &mut Builder, op: BinaryOp, x: Value, bits: u64, ty: Ty
         Add if bits == kind.sign_bit() => Some(x),
         Subtract if bits == 0 => Some(x),
         Multiply | Divide if kind.read_float(bits) == 1.0 => Some(x),
-        // The reciprocal of a power of two is exact, unless it overflows.
+        // The reciprocal of a power of two is exact, unless it overflows. A subnormal one might be flushed.
         Divide => {
-            let is_power_of_two = |value: f64| value.is_normal() && value.to_bits() << 12 == 0;
+            let is_power_of_two = |value: f64| {
+                let is_normal =
+                    if kind == Kind::F32 { (value as f32).is_normal() } else { value.is_normal() };
+                is_normal && value.to_bits() << 12 == 0
+            };
             let reciprocal = kind.read_float(kind.write_float(kind.read_float(bits).recip()));
             (is_power_of_two(kind.read_float(bits)) && is_power_of_two(reciprocal)).then(|| {
                 let factor = b.float(kind, reciprocal);

@@ -69,6 +69,19 @@ fn only_exact_float_identities_apply() {
     );
 }
 
+/// A run that flushes subnormal numbers would multiply by zero.
+#[test]
+fn a_subnormal_reciprocal_is_not_used() {
+    let mut quotient = function(|b, [buffer, result, _]| {
+        let (x, divisor) = (b.load(F32, buffer, 0), b.float(Kind::F32, 2f64.powi(127)));
+        let y = b.binary(Divide, x, divisor);
+        b.store(y, buffer, 0);
+        result
+    });
+    hlox_kernel::optimize(&mut quotient);
+    assert!(quotient.to_string().contains("divide"), "{quotient}");
+}
+
 #[test]
 fn a_division_by_zero_is_not_folded() {
     let mut trapping = function(|b, _| {
