@@ -160,6 +160,24 @@ def test_idle_workers_sleep():
     assert run(program, HLOX_NUM_THREADS="2") == ["S"]
 
 
+def test_working_memory_that_cannot_be_had_is_an_error():
+    program = """
+        import resource
+
+        x = jnp.ones((6000, 6000), jnp.float32)
+        functions = jnp.linalg.eigvals, jnp.linalg.eigvalsh, lambda x: jnp.sort(x.ravel())[:3]
+        compiled = [jax.jit(function).lower(x).compile() for function in functions]
+        size = int(open("/proc/self/statm").read().split()[0]) * os.sysconf("SC_PAGE_SIZE")
+        resource.setrlimit(resource.RLIMIT_AS, (size + (100 << 20), -1))
+        for function in compiled:
+            try:
+                function(x).block_until_ready()
+            except jax.errors.JaxRuntimeError as error:
+                print(str(error).split(":")[0], "cannot allocate" in str(error))
+    """
+    assert run(program) == ["RESOURCE_EXHAUSTED", "True"] * 3
+
+
 def test_no_memory_is_writable_and_executable():
     def mappings():
         return {line for line in Path(f"/proc/{os.getpid()}/maps").read_text().splitlines() if " rwx" in line}

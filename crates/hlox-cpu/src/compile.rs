@@ -11,6 +11,7 @@ use hlox_lower::Unit;
 use hlox_native::Isa;
 use hlox_plan::{HostCall, Program, Target};
 use hlox_runtime::SharedBytes;
+use rustc_hash::FxHashMap;
 
 use crate::executable::{Executable, Host, Signature};
 use crate::machine::Machine;
@@ -72,20 +73,28 @@ pub(crate) fn map_units<T: Send>(units: Vec<Unit>, map: impl Fn(Unit) -> T + Syn
 
 /// The code for a call: the resolver's, or else a built-in routine.
 pub fn host_function(call: &HostCall, resolver: Resolver) -> Option<Arc<dyn HostFunction>> {
-    let HostCall { op, operands, results, .. } = call;
-    let built_in =
-        || hlox_routines::resolve(op, operands).or_else(|| trivial::resolve(op, operands, results));
-    resolver(op, operands).or_else(built_in)
+    resolver(&call.op, &call.operands).or_else(|| built_in(call))
 }
 
-pub(crate) fn resolve(call: HostCall, resolver: Resolver) -> Result<Host, Error> {
-    let Some(function) = host_function(&call, resolver) else {
-        return Err(Error::Unsupported { what: call.description(), location: call.location });
+fn built_in(HostCall { op, operands, results, .. }: &HostCall) -> Option<Arc<dyn HostFunction>> {
+    hlox_routines::resolve(op, operands).or_else(|| trivial::resolve(op, operands, results))
+}
+
+/// As [`host_function`]. Equal calls share a built-in routine, and so the tables that it keeps.
+pub(crate) fn resolve(calls: Vec<HostCall>, resolver: Resolver) -> Result<Vec<Host>, Error> {
+    let mut routines = FxHashMap::default();
+    let host = |call: HostCall| {
+        let HostCall { op, operands, results, .. } = &call;
+        let shared =
+            || routines.entry((op.clone(), operands.clone())).or_insert_with(|| built_in(&call)).clone();
+        let Some(function) = resolver(op, operands).or_else(shared) else {
+            return Err(Error::Unsupported { what: call.description(), location: call.location });
+        };
+        let [input_bytes, output_bytes] =
+            [operands, results].map(|types| types.iter().map(|ty| ty.bytes()).collect());
+        Ok(Host { function, input_bytes, output_bytes, call })
     };
-    let HostCall { operands, results, .. } = &call;
-    let [input_bytes, output_bytes] =
-        [operands, results].map(|types| types.iter().map(|ty| ty.bytes()).collect());
-    Ok(Host { function, input_bytes, output_bytes, call })
+    calls.into_iter().map(host).collect()
 }
 
 struct Dense(Literal);
@@ -115,7 +124,7 @@ pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error>
 }
 
 pub(crate) fn hosts(program: &mut Program, resolver: Resolver) -> Result<Vec<Host>, Error> {
-    std::mem::take(&mut program.host_calls).into_iter().map(|call| resolve(call, resolver)).collect()
+    resolve(std::mem::take(&mut program.host_calls), resolver)
 }
 
 /// Compiles the plan of `module`. `edit` may change its functions, and add others.

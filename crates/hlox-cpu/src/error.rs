@@ -22,3 +22,13 @@ pub enum Error {
     #[error("cannot write the map that HLOX_PERF_MAP asks for: {0}")]
     PerfMap(std::io::Error),
 }
+
+impl Error {
+    pub fn is_out_of_memory(&self) -> bool {
+        match self {
+            // A host function's failure is only text.
+            Self::HostCall { message, .. } => message.starts_with(hlox_runtime::OutOfMemory::PREFIX),
+            error => matches!(error, Self::OutOfMemory(_)),
+        }
+    }
+}

@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::any::Any;
-
 use std::mem::{offset_of, transmute};
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::slice;
@@ -13,10 +12,10 @@ use std::sync::{Mutex, PoisonError};
 use hlox_kernel::FunctionId;
 use hlox_lower::abi;
 use hlox_native::Image;
-use hlox_runtime::{IeeeMode, SharedBytes, Transient, with_list};
+use hlox_runtime::{IeeeMode, SharedBytes, Transient, with_current_stop_flag, with_list};
 
+use crate::Error;
 use crate::executable::{Host, Signature};
-use crate::{Error, stop};
 
 /// Keeps the threads' scratch memory apart, even for a prefetcher that takes lines in pairs.
 const SCRATCH_ALIGNMENT: usize = 128;
@@ -99,7 +98,7 @@ impl Machine {
             }
             let mut working = Transient::new(self.working_bytes())?;
             // SAFETY: the signature has accepted the buffers.
-            stop::with_current_stop_flag(|stop| unsafe { self.enter(table, &mut working, stop) })
+            with_current_stop_flag(|stop| unsafe { self.enter(table, &mut working, stop) })
         })
     }
 
@@ -128,10 +127,10 @@ impl Machine {
             transmute::<*const u8, Driver>(self.image.address(self.entry))(&context, table.as_ptr(), arena)
         };
         match failure.into_inner().unwrap_or_else(PoisonError::into_inner) {
-            None if stop.load(Relaxed) => Err(Error::Stopped),
-            None => Ok(()),
-            Some(Failure::Error(error)) => Err(error),
             Some(Failure::Panic(payload)) => resume_unwind(payload),
+            _ if stop.load(Relaxed) => Err(Error::Stopped),
+            Some(Failure::Error(error)) => Err(error),
+            None => Ok(()),
         }
     }
 }

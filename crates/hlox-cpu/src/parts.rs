@@ -58,7 +58,7 @@ impl Executable {
         resolver: Resolver,
     ) -> Result<Self, Error> {
         let Parts { code, starts, entry, constants, host_calls, arena_bytes, scratch_bytes, stats } = parts;
-        let hosts = host_calls.into_iter().map(|call| resolve(call, resolver)).collect::<Result<_, _>>()?;
+        let hosts = resolve(host_calls, resolver)?;
         let (image, entry) = (Image::new(&code, starts)?, FunctionId::from_u32(entry));
         let machine = Machine::new(image, entry, constants, hosts, arena_bytes, scratch_bytes);
         Ok(Self { signature: Signature::new(parameters, results.iter(), donations), machine, stats })

@@ -1,4 +1,4 @@
-//! Names generated code for Linux's `perf`, when `HLOX_PERF_MAP` is set.
+//! Names generated code for Linux's `perf`, if `HLOX_PERF_MAP=1`.
 
 use std::fs::OpenOptions;
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use hlox_kernel::FunctionId;
 use hlox_native::Image;
 
 pub(crate) fn is_wanted() -> bool {
-    std::env::var_os("HLOX_PERF_MAP").is_some()
+    std::env::var_os("HLOX_PERF_MAP").is_some_and(|value| value == "1")
 }
 
 /// Appends each function's address, size and name to the file where `perf report` looks.

@@ -77,11 +77,12 @@ fn compute(routine: Routine, shape: Matrix, inputs: &[Matrix], outputs: &[Matrix
     let inputs = inputs.iter().map(|input| input.load()).collect::<Done<Vec<_>>>()?;
     let mut results =
         outputs.iter().map(|output| Memory::new(output.bytes()).ok()).collect::<Done<Vec<_>>>()?;
-    Problem { routine, field, rows: shape.rows, columns: shape.columns }.run(
-        &inputs.iter().map(|input| &input[..]).collect::<Vec<_>>(),
-        &mut results.iter_mut().map(|result| &mut result[..]).collect::<Vec<_>>(),
-        &|tasks, task| (0..tasks).for_each(task),
-    );
+    Problem { routine, field, rows: shape.rows, columns: shape.columns }
+        .run(
+            &inputs.iter().map(|input| &input[..]).collect::<Vec<_>>(),
+            &mut results.iter_mut().map(|result| &mut result[..]).collect::<Vec<_>>(),
+        )
+        .ok()?;
     outputs.iter().zip(results).try_for_each(|(output, result)| output.store(&result))
 }
 

@@ -4,11 +4,13 @@
 
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
-use faer::{Accum, Col, ColMut, ColRef, Mat, MatMut, MatRef, Par};
+use faer::{Accum, ColMut, ColRef, MatMut, MatRef, Par};
+use hlox_runtime::check_stop;
 
-use crate::matrix::product;
+use crate::Outcome;
+use crate::matrix::{Matrix, product};
 use crate::number::Number;
-use crate::parallel::{ParallelFor, for_column_blocks};
+use crate::parallel::for_column_blocks;
 
 pub fn norm<T: Number>(x: ColRef<T>) -> f64 {
     T::from_real_impl(&x.norm_l2()).widen().re
@@ -31,72 +33,64 @@ pub fn make_reflector<T: Number>(x: ColMut<T>) -> T {
 
 /// One reflector, ready to be applied.
 pub struct Reflector<T> {
-    v: Col<T>,
+    v: Matrix<T>,
     pub scale: T,
 }
 
 impl<T: Number> Reflector<T> {
     /// Changes `x` as [`make_reflector`] does.
-    pub fn new(mut x: ColMut<T>) -> Self {
+    pub fn new(mut x: ColMut<T>) -> Outcome<Self> {
+        check_stop()?;
         let scale = make_reflector(x.rb_mut());
-        let mut v = x.to_owned();
-        v[0] = T::real(1.0);
-        Self { v, scale }
+        let mut v = Matrix::copy_of(x.rb().as_mat())?;
+        v[(0, 0)] = T::real(1.0);
+        Ok(Self { v, scale })
     }
 
     /// `c = H* c`.
-    pub fn apply_adjoint_on_left(&self, c: MatMut<T>) {
+    pub fn apply_adjoint_on_left(&self, c: MatMut<T>) -> Outcome {
         if self.scale != T::real(0.0) {
-            let projection = product(self.v.as_mat().adjoint(), c.rb());
-            matmul(c, Accum::Add, self.v.as_mat(), &projection, -self.scale.conjugate(), Par::Seq);
+            let projection = product(self.v.view().adjoint(), c.rb())?;
+            matmul(c, Accum::Add, self.v.view(), projection.view(), -self.scale.conjugate(), Par::Seq);
         }
+        Ok(())
     }
 
     /// `c = c H`.
-    pub fn apply_on_right(&self, c: MatMut<T>) {
+    pub fn apply_on_right(&self, c: MatMut<T>) -> Outcome {
         if self.scale != T::real(0.0) {
-            let projection = product(c.rb(), self.v.as_mat());
-            matmul(c, Accum::Add, &projection, self.v.as_mat().adjoint(), -self.scale, Par::Seq);
+            let projection = product(c.rb(), self.v.view())?;
+            matmul(c, Accum::Add, projection.view(), self.v.view().adjoint(), -self.scale, Par::Seq);
         }
+        Ok(())
     }
 }
 
 /// Multiplies `c` on the left by the product of several reflectors, or by its adjoint.
 ///
 /// The product is `I - V T V*` for a triangular `T`, so it takes three matrix products.
-pub fn apply_block<T: Number>(
-    stored: MatRef<T>,
-    scales: &[T],
-    adjoint: bool,
-    c: MatMut<T>,
-    parallel: ParallelFor,
-) {
-    let mut v = stored.to_owned();
+pub fn apply_block<T: Number>(stored: MatRef<T>, scales: &[T], adjoint: bool, c: MatMut<T>) -> Outcome {
+    let mut v = Matrix::copy_of(stored)?;
     for column in 0..scales.len() {
-        v.col_as_slice_mut(column)[..column].fill(T::real(0.0));
+        v.column_mut(column)[..column].fill(T::real(0.0));
         v[(column, column)] = T::real(1.0);
     }
-    let t = triangular_factor(v.as_ref(), scales);
-    let t = if adjoint { t.adjoint().to_owned() } else { t };
-    for_column_blocks(c, 2 * v.nrows() * v.ncols(), parallel, &|_, block| {
-        let weights = product(t.as_ref(), product(v.adjoint(), block.rb()).as_ref());
-        matmul(block, Accum::Add, &v, &weights, T::real(-1.0), Par::Seq);
-    });
+    let (v, t) = (v.view(), triangular_factor(v.view(), scales)?);
+    let t = if adjoint { Matrix::adjoint_of(t.view())? } else { t };
+    for_column_blocks(c, 2 * v.nrows() * v.ncols(), &|_, block| {
+        let weights = product(t.view(), product(v.adjoint(), block.rb())?.view())?;
+        matmul(block, Accum::Add, v, weights.view(), T::real(-1.0), Par::Seq);
+        Ok(())
+    })
 }
 
-fn triangular_factor<T: Number>(v: MatRef<T>, scales: &[T]) -> Mat<T> {
-    let (overlaps, mut t) = (product(v.adjoint(), v), Mat::zeros(scales.len(), scales.len()));
+fn triangular_factor<T: Number>(v: MatRef<T>, scales: &[T]) -> Outcome<Matrix<T>> {
+    let (mut t, overlaps) = (Matrix::zeros(scales.len(), scales.len())?, product(v.adjoint(), v)?);
     for (column, &scale) in scales.iter().enumerate() {
         t[(column, column)] = scale;
-        let (earlier, new) = t.as_mut().get_mut(..column, ..column + 1).split_at_col_mut(column);
-        matmul(
-            new,
-            Accum::Replace,
-            earlier.rb(),
-            overlaps.get(..column, column..column + 1),
-            -scale,
-            Par::Seq,
-        );
+        let (earlier, new) = t.view_mut().get_mut(..column, ..column + 1).split_at_col_mut(column);
+        let overlap = overlaps.view().get(..column, column..column + 1);
+        matmul(new, Accum::Replace, earlier.rb(), overlap, -scale, Par::Seq);
     }
-    t
+    Ok(t)
 }

@@ -1,9 +1,11 @@
 //! Dense factorisations behind a non-generic interface.
 //!
-//! faer is slow to compile, so it is instantiated here alone, and this crate depends on no other
-//! part of hlox. Matrices are dense and row-major. Results follow LAPACK's conventions, and are NaN
+//! faer is slow to compile, so it is instantiated here alone, and this crate depends on no part of hlox
+//! but the runtime. Matrices are dense and row-major. Results follow LAPACK's conventions, and are NaN
 //! where it would report a failure. Work is cut up by shape alone, so the threads change no result.
+//! All working memory is the runtime's, which recycles it and can refuse it.
 
+mod arrays;
 mod bisection;
 mod cholesky;
 mod eig;
@@ -17,12 +19,14 @@ mod qr;
 mod schur;
 mod spectral;
 mod triangular;
+mod workspace;
 
+use hlox_runtime::{Interruption, OutOfMemory};
 use num_complex::{Complex32, Complex64};
 
-use matrix::Arrays;
+use arrays::Arrays;
 use number::Number;
-pub use parallel::ParallelFor;
+
 pub use triangular::Solve;
 
 /// The type of a matrix's elements.
@@ -73,33 +77,59 @@ pub struct Problem {
     pub columns: usize,
 }
 
+enum Failure {
+    /// The matrix is not finite, or an iteration does not converge.
+    Numerical,
+    Interrupted(Interruption),
+}
+
+type Outcome<T = ()> = Result<T, Failure>;
+
+impl From<Interruption> for Failure {
+    fn from(interruption: Interruption) -> Self {
+        Self::Interrupted(interruption)
+    }
+}
+
+impl From<OutOfMemory> for Failure {
+    fn from(error: OutOfMemory) -> Self {
+        Self::Interrupted(error.into())
+    }
+}
+
 impl Problem {
     /// # Panics
     /// If an array has the wrong size, or is not aligned to its elements.
-    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]], parallel: ParallelFor) {
-        let arrays = Arrays { inputs, outputs, rows: self.rows, columns: self.columns };
+    pub fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
+        let arrays = &mut Arrays { inputs, outputs, rows: self.rows, columns: self.columns };
         match self.field {
-            Field::F32 => self.run_on::<f32>(arrays, parallel),
-            Field::F64 => self.run_on::<f64>(arrays, parallel),
-            Field::C64 => self.run_on::<Complex32>(arrays, parallel),
-            Field::C128 => self.run_on::<Complex64>(arrays, parallel),
+            Field::F32 => self.run_on::<f32>(arrays),
+            Field::F64 => self.run_on::<f64>(arrays),
+            Field::C64 => self.run_on::<Complex32>(arrays),
+            Field::C128 => self.run_on::<Complex64>(arrays),
         }
     }
 
-    fn run_on<T: Number>(&self, arrays: Arrays, parallel: ParallelFor) {
-        match self.routine {
-            Routine::Cholesky { lower } => cholesky::run::<T>(arrays, lower, parallel),
-            Routine::Solve(solve) => triangular::run::<T>(arrays, solve, parallel),
-            Routine::Lu => lu::run::<T>(arrays, parallel),
-            Routine::Qr => qr::run::<T>(arrays, parallel),
+    fn run_on<T: Number>(&self, arrays: &mut Arrays) -> Result<(), Interruption> {
+        let outcome = match self.routine {
+            Routine::Cholesky { lower } => cholesky::run::<T>(arrays, lower),
+            Routine::Solve(solve) => triangular::run::<T>(arrays, solve),
+            Routine::Lu => lu::run::<T>(arrays),
+            Routine::Qr => qr::run::<T>(arrays),
             Routine::PivotedQr => qr::run_pivoted::<T>(arrays),
-            Routine::HouseholderProduct => qr::run_product::<T>(arrays, parallel),
+            Routine::HouseholderProduct => qr::run_product::<T>(arrays),
             Routine::Hessenberg => hessenberg::run::<T>(arrays),
             Routine::Tridiagonal { lower } => hessenberg::run_tridiagonal::<T>(arrays, lower),
             Routine::Eigh { lower } => spectral::eigh::<T>(arrays, lower),
-            Routine::Svd { vectors, full } => spectral::svd::<T>(arrays, vectors, full, parallel),
-            Routine::Eig { left, right } => eig::run::<T>(arrays, [left, right], parallel),
-            Routine::Schur { vectors } => schur::run::<T>(arrays, vectors, parallel),
+            Routine::Svd { vectors, full } => spectral::svd::<T>(arrays, vectors, full),
+            Routine::Eig { left, right } => eig::run::<T>(arrays, [left, right]),
+            Routine::Schur { vectors } => schur::run::<T>(arrays, vectors),
+        };
+        match outcome {
+            Ok(()) => {}
+            Err(Failure::Numerical) => arrays.fail::<T>(),
+            Err(Failure::Interrupted(interruption)) => return Err(interruption),
         }
+        Ok(())
     }
 }

@@ -3,49 +3,56 @@
 use faer::linalg::matmul::matmul;
 use faer::reborrow::{Reborrow, ReborrowMut};
 use faer::{Accum, Conj, MatMut, Par};
+use hlox_runtime::{Scratch, with_list};
 
-use crate::matrix::Arrays;
+use crate::Outcome;
+use crate::arrays::Arrays;
+use crate::matrix::{Matrix, columns};
 use crate::number::Number;
-use crate::parallel::{ParallelFor, for_column_blocks};
+use crate::parallel::for_column_blocks;
 use crate::triangular::solve_lower;
 
 const WIDEST_UNBLOCKED: usize = 16;
 
-pub fn run<T: Number>(mut arrays: Arrays, parallel: ParallelFor) {
-    let mut a = arrays.matrix::<T>().to_owned();
-    let mut pivots = vec![0; arrays.rows.min(arrays.columns)];
-    factorise(a.as_mut(), &mut pivots, parallel);
-    arrays.write_matrix::<T>(0, a.as_ref());
+pub fn run<T: Number>(arrays: &mut Arrays) -> Outcome {
+    let mut a = Matrix::<T>::copy_of(arrays.matrix())?;
+    let mut pivots = Scratch::new(arrays.rows.min(arrays.columns))?;
+    factorise(a.view_mut(), &mut pivots)?;
+    arrays.write_matrix::<T>(0, a.view());
     arrays.write_vector(1, pivots.iter().map(|&pivot| pivot as i32));
     arrays.write_vector(2, 0_i32..);
     swap_all(arrays.output::<i32>(2), &pivots);
+    Ok(())
 }
 
 /// Splits the columns in two, so that nearly all the work is in matrix products.
-fn factorise<T: Number>(mut a: MatMut<T>, pivots: &mut [usize], parallel: ParallelFor) {
+fn factorise<T: Number>(mut a: MatMut<T>, pivots: &mut [usize]) -> Outcome {
     if a.ncols() <= WIDEST_UNBLOCKED || pivots.len() <= 1 {
-        return factorise_unblocked(a, pivots);
+        // With one pivot and more columns than this, there is a single row, and nothing to do to it.
+        with_list(columns(a).take(WIDEST_UNBLOCKED), |columns| factorise_unblocked(columns, pivots));
+        return Ok(());
     }
     let half = pivots.len() / 2;
     let (mut left, mut right) = a.rb_mut().split_at_col_mut(half);
     let (first_pivots, later_pivots) = pivots.split_at_mut(half);
-    factorise(left.rb_mut(), first_pivots, parallel);
+    factorise(left.rb_mut(), first_pivots)?;
 
     let ((corner, below), first_pivots) = (left.rb().split_at_row(half), &*first_pivots);
-    for_column_blocks(right.rb_mut(), left.nrows() * half, parallel, &|_, mut block| {
+    for_column_blocks(right.rb_mut(), left.nrows() * half, &|_, mut block| {
         swap_rows(block.rb_mut(), first_pivots);
         let (mut top, bottom) = block.split_at_row_mut(half);
-        solve_lower(corner, Conj::No, true, top.rb_mut(), parallel);
+        solve_lower(corner, Conj::No, true, top.rb_mut())?;
         matmul(bottom, Accum::Add, below, top.rb(), T::real(-1.0), Par::Seq);
-    });
+        Ok(())
+    })?;
 
-    factorise(right.get_mut(half.., ..), later_pivots, parallel);
+    factorise(right.get_mut(half.., ..), later_pivots)?;
     swap_rows(left.get_mut(half.., ..), later_pivots);
     later_pivots.iter_mut().for_each(|pivot| *pivot += half);
+    Ok(())
 }
 
-fn factorise_unblocked<T: Number>(a: MatMut<T>, pivots: &mut [usize]) {
-    let mut columns: Vec<_> = columns(a).collect();
+fn factorise_unblocked<T: Number>(columns: &mut [&mut [T]], pivots: &mut [usize]) {
     for (step, pivot) in pivots.iter_mut().enumerate() {
         *pivot = step + position_of_largest(columns[step][step..].iter().map(|element| element.size()));
         columns.iter_mut().for_each(|column| column.swap(step, *pivot));
@@ -79,10 +86,6 @@ fn divide<T: Number>(values: &mut [T], divisor: T) {
         let inverse = (divisor.widen() / size).inv();
         values.iter_mut().for_each(|value| *value = T::narrow(value.widen() / size * inverse));
     }
-}
-
-fn columns<T: Number>(a: MatMut<'_, T>) -> impl Iterator<Item = &mut [T]> {
-    a.col_iter_mut().map(|column| column.try_as_col_major_mut().expect("a column-major copy").as_slice_mut())
 }
 
 fn swap_rows<T: Number>(a: MatMut<T>, pivots: &[usize]) {

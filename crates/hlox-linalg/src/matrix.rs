@@ -1,65 +1,118 @@
-//! The caller's bytes as typed arrays, and the column-major copies that the algorithms work on.
+//! The column-major copies that the algorithms work on.
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use std::ops::{Index, IndexMut};
+
 use faer::linalg::matmul::matmul;
 use faer::traits::Conjugate;
-use faer::{Accum, Mat, MatRef, Par};
+use faer::{Accum, MatMut, MatRef, Par};
+use hlox_runtime::Scratch;
 
 use crate::number::Number;
+use crate::{Failure, Outcome};
 
-/// The operands and results of one problem.
-pub struct Arrays<'a, 'b> {
-    pub inputs: &'a [&'a [u8]],
-    pub outputs: &'a mut [&'b mut [u8]],
+const CACHE_LINE: usize = 64;
+
+/// Unlike faer's own, it is in recycled memory, and making one can fail. Each column starts on a cache line.
+pub struct Matrix<T> {
+    elements: Scratch<T>,
     pub rows: usize,
     pub columns: usize,
+    stride: usize,
 }
 
-impl<'a> Arrays<'a, '_> {
-    pub fn input<T: Pod>(&self, position: usize) -> &'a [T] {
-        if self.inputs[position].is_empty() { &[] } else { cast_slice(self.inputs[position]) }
+impl<T: Number> Matrix<T> {
+    /// Its elements are unspecified.
+    pub fn new(rows: usize, columns: usize) -> Outcome<Self> {
+        let stride = rows.next_multiple_of(CACHE_LINE / size_of::<T>());
+        Ok(Self { elements: Scratch::new(stride.saturating_mul(columns))?, rows, columns, stride })
     }
 
-    pub fn output<T: Pod>(&mut self, position: usize) -> &mut [T] {
-        if self.outputs[position].is_empty() { &mut [] } else { cast_slice_mut(self.outputs[position]) }
-    }
-
-    /// The first operand.
-    pub fn matrix<T: Number>(&self) -> MatRef<'a, T> {
-        MatRef::from_row_major_slice(self.input(0), self.rows, self.columns)
-    }
-
-    pub fn write_matrix<T: Number>(&mut self, position: usize, matrix: MatRef<impl Number>) {
-        const TILE: usize = 8;
-        let (output, (rows, columns)) = (self.output::<T>(position), matrix.shape());
-        for first_row in (0..rows).step_by(TILE) {
-            for column in 0..columns {
-                for row in first_row..rows.min(first_row + TILE) {
-                    output[row * columns + column] = matrix[(row, column)].cast();
-                }
-            }
+    pub fn from_fn(rows: usize, columns: usize, f: impl Fn(usize, usize) -> T) -> Outcome<Self> {
+        let mut matrix = Self::new(rows, columns)?;
+        for column in 0..columns {
+            matrix
+                .column_mut(column)
+                .iter_mut()
+                .enumerate()
+                .for_each(|(row, element)| *element = f(row, column));
         }
+        Ok(matrix)
     }
 
-    pub fn write_vector<T: Pod>(&mut self, position: usize, values: impl IntoIterator<Item = T>) {
-        self.output(position).iter_mut().zip(values).for_each(|(element, value)| *element = value);
+    pub fn zeros(rows: usize, columns: usize) -> Outcome<Self> {
+        Self::from_fn(rows, columns, |_, _| T::real(0.0))
     }
 
-    /// Makes every result NaN. All have the precision of `T`.
-    pub fn fail<T: Number>(&mut self) {
-        (0..self.outputs.len()).for_each(|position| self.output(position).fill(T::Part::nan()));
+    pub fn identity(rows: usize, columns: usize) -> Outcome<Self> {
+        Self::from_fn(rows, columns, |row, column| T::real(if row == column { 1.0 } else { 0.0 }))
+    }
+
+    pub fn copy_of(a: MatRef<T>) -> Outcome<Self> {
+        Self::from_fn(a.nrows(), a.ncols(), |row, column| a[(row, column)])
+    }
+
+    pub fn adjoint_of(a: MatRef<T>) -> Outcome<Self> {
+        Self::from_fn(a.ncols(), a.nrows(), |row, column| a[(column, row)].conjugate())
+    }
+
+    #[inline]
+    pub fn view(&self) -> MatRef<'_, T> {
+        MatRef::from_column_major_slice(&self.elements, self.stride, self.columns).subrows(0, self.rows)
+    }
+
+    #[inline]
+    pub fn view_mut(&mut self) -> MatMut<'_, T> {
+        MatMut::from_column_major_slice_mut(&mut self.elements, self.stride, self.columns)
+            .subrows_mut(0, self.rows)
+    }
+
+    #[inline]
+    pub fn column(&self, column: usize) -> &[T] {
+        &self.elements[column * self.stride..][..self.rows]
+    }
+
+    #[inline]
+    pub fn column_mut(&mut self, column: usize) -> &mut [T] {
+        &mut self.elements[column * self.stride..][..self.rows]
     }
 }
 
-pub fn product<T: Number>(lhs: MatRef<impl Conjugate<Canonical = T>>, rhs: MatRef<T>) -> Mat<T> {
-    let mut result = Mat::zeros(lhs.nrows(), rhs.ncols());
-    matmul(result.as_mut(), Accum::Replace, lhs, rhs, T::real(1.0), Par::Seq);
-    result
+impl<T: Number> Index<(usize, usize)> for Matrix<T> {
+    type Output = T;
+
+    #[inline]
+    fn index(&self, (row, column): (usize, usize)) -> &T {
+        &self.column(column)[row]
+    }
+}
+
+impl<T: Number> IndexMut<(usize, usize)> for Matrix<T> {
+    #[inline]
+    fn index_mut(&mut self, (row, column): (usize, usize)) -> &mut T {
+        &mut self.column_mut(column)[row]
+    }
+}
+
+pub fn zeros<T: Number>(count: usize) -> Outcome<Scratch<T>> {
+    let mut vector = Scratch::new(count)?;
+    vector.fill(T::real(0.0));
+    Ok(vector)
+}
+
+/// The columns of a part of a [`Matrix`].
+pub fn columns<T: Number>(a: MatMut<'_, T>) -> impl Iterator<Item = &mut [T]> {
+    a.col_iter_mut().map(|column| column.try_as_col_major_mut().expect("a column-major copy").as_slice_mut())
+}
+
+pub fn product<T: Number>(lhs: MatRef<impl Conjugate<Canonical = T>>, rhs: MatRef<T>) -> Outcome<Matrix<T>> {
+    let mut result = Matrix::zeros(lhs.nrows(), rhs.ncols())?;
+    matmul(result.view_mut(), Accum::Replace, lhs, rhs, T::real(1.0), Par::Seq);
+    Ok(result)
 }
 
 /// The whole Hermitian matrix of which `a` holds one triangle.
-pub fn hermitian<T: Number>(a: MatRef<T>, lower: bool) -> Mat<T> {
-    Mat::from_fn(a.nrows(), a.ncols(), |row, column| {
+pub fn hermitian<T: Number>(a: MatRef<T>, lower: bool) -> Outcome<Matrix<T>> {
+    Matrix::from_fn(a.nrows(), a.ncols(), |row, column| {
         if row == column {
             T::real(a[(row, column)].widen().re)
         } else if (row > column) == lower {
@@ -70,25 +123,30 @@ pub fn hermitian<T: Number>(a: MatRef<T>, lower: bool) -> Mat<T> {
     })
 }
 
-/// A copy whose largest element is near 1, so that no square overflows or vanishes, and the power of
-/// two that restores it. There is none if an element is not finite.
-pub fn normalized<T: Number>(a: MatRef<impl Number>) -> Option<(Mat<T>, f64)> {
-    let mut copy = Mat::<T>::from_fn(a.nrows(), a.ncols(), |row, column| a[(row, column)].cast());
+/// A copy in another type, and what [`normalize`] gives for it.
+pub fn normalized<T: Number>(a: MatRef<impl Number>) -> Outcome<(Matrix<T>, f64)> {
+    let mut copy = Matrix::from_fn(a.nrows(), a.ncols(), |row, column| a[(row, column)].cast())?;
+    normalize(&mut copy).map(|scale| (copy, scale))
+}
+
+/// Brings the largest element near 1, so that no square overflows or vanishes, and gives the power of
+/// two that restores it. Fails if an element is not finite.
+pub fn normalize<T: Number>(a: &mut Matrix<T>) -> Outcome<f64> {
     let mut largest = f64::MIN_POSITIVE;
-    for column in 0..copy.ncols() {
-        for value in copy.col_as_slice(column).iter().map(|element| element.widen()) {
-            value.is_finite().then_some(())?;
+    for column in 0..a.columns {
+        for value in a.column(column).iter().map(|element| element.widen()) {
+            if !value.is_finite() {
+                return Err(Failure::Numerical);
+            }
             largest = largest.max(value.re.abs()).max(value.im.abs());
         }
     }
     let scale = f64::from_bits(largest.to_bits() & f64::INFINITY.to_bits());
     let inverse = scale.recip();
-    for column in 0..copy.ncols() {
-        copy.col_as_slice_mut(column)
-            .iter_mut()
-            .for_each(|element| *element = T::narrow(element.widen() * inverse));
+    for column in 0..a.columns {
+        a.column_mut(column).iter_mut().for_each(|element| *element = T::narrow(element.widen() * inverse));
     }
-    Some((copy, scale))
+    Ok(scale)
 }
 
 /// Calls `f(row, column)` below the diagonal of a square matrix, in tiles, so that it may also touch

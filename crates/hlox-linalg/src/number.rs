@@ -11,6 +11,8 @@ use num_complex::{Complex32, Complex64};
 pub trait Number:
     ComplexField
     + Pod
+    + Send
+    + Sync
     + PartialEq
     + Add<Output = Self>
     + Sub<Output = Self>

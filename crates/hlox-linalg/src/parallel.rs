@@ -1,11 +1,12 @@
-//! Spreads work on a matrix over the caller's threads, by blocks of columns.
+//! Spreads work on a matrix over the threads, by blocks of columns. A stop is noticed between blocks.
 
-use std::sync::Mutex;
+use faer::linalg::matmul::matmul;
+use faer::{Accum, MatMut, MatRef, Par};
+use hlox_runtime::{check_stop, try_each};
 
-use faer::MatMut;
-
-/// Calls a function on each number below a count, perhaps from several threads.
-pub type ParallelFor<'a> = &'a (dyn Fn(usize, &(dyn Fn(usize) + Sync)) + Sync);
+use crate::Outcome;
+use crate::matrix::Matrix;
+use crate::number::Number;
 
 /// The fewest multiply-adds that pay for a task.
 const TASK_WORK: usize = 1 << 20;
@@ -16,23 +17,29 @@ const NARROWEST_BLOCK: usize = 96;
 pub fn for_column_blocks<T: Send + Sync>(
     matrix: MatMut<T>,
     work: usize,
-    parallel: ParallelFor,
-    f: &(dyn Fn(usize, MatMut<T>) + Sync),
-) {
-    let width = (TASK_WORK / work.max(1)).max(1).next_multiple_of(NARROWEST_BLOCK);
-    if matrix.ncols() < width + width / 2 {
+    f: &(dyn Fn(usize, MatMut<T>) -> Outcome + Sync),
+) -> Outcome {
+    let (width, columns) =
+        ((TASK_WORK / work.max(1)).max(1).next_multiple_of(NARROWEST_BLOCK), matrix.ncols());
+    if columns < width + width / 2 {
+        check_stop()?;
         return f(0, matrix);
     }
-    let (mut blocks, mut rest) = (Vec::new(), matrix);
-    while rest.ncols() > 0 {
-        let edge = rest.ncols().min(width);
-        let (block, after) = rest.split_at_col_mut(edge);
-        blocks.push(Mutex::new(Some(block)));
-        rest = after;
-    }
-    parallel(blocks.len(), &|task| {
-        if let Some(block) = blocks[task].lock().ok().and_then(|mut block| block.take()) {
-            f(task * width, block);
-        }
+    let mut rest = Some(matrix);
+    let blocks = (0..columns).step_by(width).map_while(|first| {
+        let (block, after) = rest.take()?.split_at_col_mut(width.min(columns - first));
+        rest = Some(after);
+        Some((first, block))
     });
+    try_each(blocks, |(first, block)| f(first, block))
+}
+
+pub fn large_product<T: Number>(lhs: MatRef<T>, rhs: MatRef<T>) -> Outcome<Matrix<T>> {
+    let mut result = Matrix::zeros(lhs.nrows(), rhs.ncols())?;
+    for_column_blocks(result.view_mut(), lhs.nrows() * lhs.ncols(), &|first, block| {
+        let rhs = rhs.subcols(first, block.ncols());
+        matmul(block, Accum::Replace, lhs, rhs, T::real(1.0), Par::Seq);
+        Ok(())
+    })?;
+    Ok(result)
 }

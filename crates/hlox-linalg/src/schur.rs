@@ -5,43 +5,47 @@
 
 use std::ops::Range;
 
-use faer::{ColMut, Mat};
+use faer::ColMut;
+use faer::reborrow::ReborrowMut;
+use hlox_runtime::{Scratch, check_stop};
 use num_complex::Complex64;
 
+use crate::arrays::Arrays;
 use crate::householder::make_reflector;
-use crate::matrix::{Arrays, for_each_below_diagonal, normalized};
+use crate::matrix::{Matrix, columns, for_each_below_diagonal, normalized};
 use crate::number::Number;
-use crate::parallel::ParallelFor;
-use crate::{hessenberg, qr};
+
+use crate::{Failure, Outcome, hessenberg, qr};
 
 const MAX_SWEEPS_PER_EIGENVALUE: usize = 300;
 /// After this many sweeps without progress, an arbitrary shift breaks any symmetry.
 const EXCEPTIONAL_PERIOD: usize = 10;
 
-pub fn run<T: Number>(mut arrays: Arrays, vectors: bool, parallel: ParallelFor) {
-    let decompose = |(a, scale)| Some((Schur::<T::Double>::of(a, vectors, parallel)?, scale));
-    let Some((Schur { t, z }, scale)) = normalized(arrays.matrix::<T>()).and_then(decompose) else {
-        return arrays.fail::<T>();
-    };
-    let t = Mat::from_fn(t.nrows(), t.ncols(), |row, column| T::narrow(t[(row, column)].widen() * scale));
-    arrays.write_matrix::<T>(0, t.as_ref());
+pub fn run<T: Number>(arrays: &mut Arrays, vectors: bool) -> Outcome {
+    let (a, scale) = normalized(arrays.matrix::<T>())?;
+    let Schur { t, z } = Schur::<T::Double>::of(a, vectors)?;
+    let t = Matrix::from_fn(t.rows, t.columns, |row, column| T::narrow(t[(row, column)].widen() * scale))?;
+    arrays.write_matrix::<T>(0, t.view());
     if vectors {
-        arrays.write_matrix::<T>(1, z.as_ref());
+        arrays.write_matrix::<T>(1, z.view());
     }
+    Ok(())
 }
 
 /// The matrix is `z t z*` throughout. `z` has no rows if it is not wanted.
 pub struct Schur<T> {
-    pub t: Mat<T>,
-    pub z: Mat<T>,
+    pub t: Matrix<T>,
+    pub z: Matrix<T>,
 }
 
 impl<T: Number> Schur<T> {
-    pub fn of(mut t: Mat<T>, vectors: bool, parallel: ParallelFor) -> Option<Self> {
-        let (size, scales) = (t.nrows(), hessenberg::reduce(t.as_mut()));
-        let mut z = Mat::identity(if vectors { size } else { 0 }, size);
+    pub fn of(mut t: Matrix<T>, vectors: bool) -> Outcome<Self> {
+        let size = t.rows;
+        let (mut z, mut scales) =
+            (Matrix::identity(if vectors { size } else { 0 }, size)?, Scratch::new(size - 1)?);
+        hessenberg::reduce(t.view_mut(), &mut scales)?;
         if vectors {
-            qr::expand_product(t.get(1.., ..), &scales, z.get_mut(1.., 1..), parallel);
+            qr::expand_product(t.view().get(1.., ..), &scales, z.view_mut().get_mut(1.., 1..))?;
         }
         for_each_below_diagonal(size - 1, |row, column| t[(row + 1, column)] = T::real(0.0));
         let mut schur = Self { t, z };
@@ -49,22 +53,23 @@ impl<T: Number> Schur<T> {
         while end > 0 {
             end = schur.split_off_last_block(end)?;
         }
-        Some(schur)
+        Ok(schur)
     }
 
     /// Iterates on the rows before `end` until their last one or two come apart, and gives the rest's end.
-    fn split_off_last_block(&mut self, end: usize) -> Option<usize> {
+    fn split_off_last_block(&mut self, end: usize) -> Outcome<usize> {
         for sweep in 1..=MAX_SWEEPS_PER_EIGENVALUE {
             let start = (1..end).rev().find(|&row| self.drop_if_negligible(row)).unwrap_or(0);
             if end - start == 2 {
                 self.standardize_block(start);
             }
             if end - start <= 2 {
-                return Some(start);
+                return Ok(start);
             }
+            check_stop()?;
             self.sweep(start..end, sweep % EXCEPTIONAL_PERIOD == 0);
         }
-        None
+        Err(Failure::Numerical)
     }
 
     /// Clears the subdiagonal entry of `row` if it is lost in the rounding of its neighbours.
@@ -72,7 +77,7 @@ impl<T: Number> Schur<T> {
         let t = &mut self.t;
         let mut neighbours = t[(row - 1, row - 1)].size() + t[(row, row)].size();
         if neighbours == 0.0 {
-            let adjacent = [row - 1, row + 1].into_iter().filter(|row| (1..t.nrows()).contains(row));
+            let adjacent = [row - 1, row + 1].into_iter().filter(|row| (1..t.rows).contains(row));
             neighbours = adjacent.map(|row| t[(row, row - 1)].size()).sum();
         }
         let negligible =
@@ -105,11 +110,11 @@ impl<T: Number> Schur<T> {
             let bulge = &mut bulge[..3.min(rows.end - first)];
             let column = (first > rows.start).then(|| first - 1);
             if let Some(column) = column {
-                bulge.copy_from_slice(&self.t.col_as_slice(column)[first..][..bulge.len()]);
+                bulge.copy_from_slice(&self.t.column(column)[first..][..bulge.len()]);
             }
             let image = self.reflect(bulge, first, rows.end.min(first + 4));
             if let Some(column) = column {
-                self.t.col_as_slice_mut(column)[first..][..bulge.len()].fill(T::real(0.0));
+                self.t.column_mut(column)[first..][..bulge.len()].fill(T::real(0.0));
                 self.t[(first, column)] = image;
             }
         }
@@ -145,15 +150,14 @@ impl<T: Number> Schur<T> {
     fn reflect(&mut self, x: &mut [T], first: usize, end: usize) -> T {
         let scale = make_reflector(ColMut::from_slice_mut(x));
         let image = std::mem::replace(&mut x[0], T::real(1.0));
-        for column in first..self.t.ncols() {
-            let entries = &mut self.t.col_as_slice_mut(column)[first..first + x.len()];
+        let mut t = self.t.view_mut();
+        for entries in columns(t.rb_mut().get_mut(first..first + x.len(), first..)) {
             let sum =
                 entries.iter().zip(&*x).fold(T::real(0.0), |sum, (&entry, v)| sum + v.conjugate() * entry);
             entries.iter_mut().zip(&*x).for_each(|(entry, &v)| *entry -= scale.conjugate() * sum * v);
         }
-        let z_rows = self.z.nrows();
-        for (matrix, rows) in [(&mut self.t, end), (&mut self.z, z_rows)] {
-            for row in 0..rows {
+        for mut matrix in [t.subrows_mut(0, end), self.z.view_mut()] {
+            for row in 0..matrix.nrows() {
                 let sum = (first..)
                     .zip(&*x)
                     .fold(T::real(0.0), |sum, (column, &v)| sum + matrix[(row, column)] * v);

@@ -5,9 +5,10 @@ use faer::linalg::triangular_solve::{
 };
 use faer::{Conj, MatMut, MatRef, Par};
 
-use crate::matrix::Arrays;
+use crate::Outcome;
+use crate::arrays::Arrays;
 use crate::number::Number;
-use crate::parallel::{ParallelFor, for_column_blocks};
+use crate::parallel::for_column_blocks;
 
 /// `op(a) x = b`, or `x op(a) = b`. Only the named triangle of `a` is read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +20,7 @@ pub struct Solve {
     pub conjugate: bool,
 }
 
-pub fn run<T: Number>(mut arrays: Arrays, solve: Solve, parallel: ParallelFor) {
+pub fn run<T: Number>(arrays: &mut Arrays, solve: Solve) -> Outcome {
     let (rows, columns) = (arrays.rows, arrays.columns);
     let size = if solve.left_side { rows } else { columns };
     let (mut a, b) = (MatRef::from_row_major_slice(arrays.input::<T>(0), size, size), arrays.input(1));
@@ -38,22 +39,17 @@ pub fn run<T: Number>(mut arrays: Arrays, solve: Solve, parallel: ParallelFor) {
     if solve.lower == transposed {
         (a, x) = (a.reverse_rows_and_cols(), x.reverse_rows_mut());
     }
-    solve_lower(a, if solve.conjugate { Conj::Yes } else { Conj::No }, solve.unit_diagonal, x, parallel);
+    solve_lower(a, if solve.conjugate { Conj::Yes } else { Conj::No }, solve.unit_diagonal, x)
 }
 
 /// Replaces `x` by the solution of `a solution = x`.
-pub fn solve_lower<T: Number>(
-    a: MatRef<T>,
-    conj: Conj,
-    unit_diagonal: bool,
-    x: MatMut<T>,
-    parallel: ParallelFor,
-) {
-    for_column_blocks(x, a.nrows().pow(2) / 2, parallel, &|_, block| {
+pub fn solve_lower<T: Number>(a: MatRef<T>, conj: Conj, unit_diagonal: bool, x: MatMut<T>) -> Outcome {
+    for_column_blocks(x, a.nrows().pow(2) / 2, &|_, block| {
         if unit_diagonal {
             solve_unit_lower_triangular_in_place_with_conj(a, conj, block, Par::Seq);
         } else {
             solve_lower_triangular_in_place_with_conj(a, conj, block, Par::Seq);
         }
-    });
+        Ok(())
+    })
 }

@@ -57,6 +57,7 @@ impl From<hlox::Error> for Error {
     fn from(error: hlox::Error) -> Self {
         let code = match error {
             hlox::Error::OutOfMemory(_) | hlox::Error::TooLarge(_) => Code::ResourceExhausted,
+            hlox::Error::Backend(ref error) if error.is_out_of_memory() => Code::ResourceExhausted,
             hlox::Error::Cuda(ref error) if error.is_out_of_memory() => Code::ResourceExhausted,
             hlox::Error::Cuda(_) | hlox::Error::Backend(_) | hlox::Error::Internal(_) => Code::Internal,
             _ => Code::InvalidArgument,

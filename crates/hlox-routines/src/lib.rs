@@ -1,10 +1,11 @@
 //! Ops that run as library routines: sorts, FFTs, random numbers and factorisations.
 //!
 //! [`resolve`] does no real work, so it costs a compilation nothing. A routine spreads itself over
-//! the thread pool when it is large, and its results do not depend on the number of threads.
+//! the thread pool when it is large, and its results do not depend on the number of threads. A long
+//! one fails soon after the stop flag is set.
 
-mod buffers;
 mod fft;
+mod interleaved;
 mod linalg;
 mod rng;
 mod sort;
@@ -46,7 +47,7 @@ fn shared<R: Routine>(routine: R) -> Arc<dyn HostFunction> {
 
 /// Like a [`HostFunction`], but called only when there is something to compute.
 trait Routine: Send + Sync + 'static {
-    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), hlox_runtime::OutOfMemory>;
+    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), hlox_runtime::Interruption>;
 }
 
 struct Guarded<R>(R);

@@ -2,8 +2,8 @@
 
 use std::f64::consts::TAU;
 
-use hlox_ir::{ElementType, Literal, RngDistribution, Scalar, TensorType};
-use hlox_runtime::OutOfMemory;
+use hlox_ir::{ElementType, RngDistribution, Scalar};
+use hlox_runtime::{Interruption, check_stop};
 
 use crate::Routine;
 
@@ -13,13 +13,14 @@ pub struct Rng {
 }
 
 impl Routine for Rng {
-    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
         let [a, b] = [inputs[0], inputs[1]].map(|bytes| {
-            let literal = Literal::new(TensorType::scalar(self.element), bytes.to_vec());
-            Scalar::from_bits(self.element, literal.bits_at(0))
+            let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
+            Scalar::from_bits(self.element, bits & self.element.mask())
         });
         let mut source = fastrand::Rng::new();
         for element in outputs[0].chunks_exact_mut(self.element.bytes()) {
+            check_stop()?;
             let bits = self.draw(&mut source, a, b).to_bits(self.element);
             element.copy_from_slice(&bits.to_le_bytes()[..element.len()]);
         }

@@ -5,11 +5,10 @@
 
 use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use hlox_ir::{ElementType, NonFinite, TensorType};
-use hlox_runtime::OutOfMemory;
+use hlox_runtime::{Interruption, Scratch, try_each};
 
 use crate::Routine;
-use crate::buffers::Scratch;
-use crate::tasks::{items_per_task, try_each};
+use crate::tasks::items_per_task;
 
 const GROUPS_PER_RESULT: usize = 3;
 /// With more than this, all but the best are dropped before the scan goes on.
@@ -28,7 +27,7 @@ impl TopK {
         Some(Self { k, length: *operand.dims.last()?, element: operand.element })
     }
 
-    fn run_on<T: Bits>(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    fn run_on<T: Bits>(&self, input: &[u8], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
         let [values, positions] = outputs else { unreachable!("top_k has two results") };
         let input: &[T] = cast_slice(input);
         let rows = items_per_task(input.len() / self.length, self.length / 4 + 40 * self.k);
@@ -59,7 +58,7 @@ impl TopK {
 }
 
 impl Routine for TopK {
-    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
         match self.element.bytes() {
             1 => self.run_on::<i8>(inputs[0], outputs),
             2 => self.run_on::<i16>(inputs[0], outputs),
@@ -139,7 +138,7 @@ struct Selector<T: Bits> {
 }
 
 impl<T: Bits> Selector<T> {
-    fn new(k: usize, length: usize, element: ElementType) -> Result<Self, OutOfMemory> {
+    fn new(k: usize, length: usize, element: ElementType) -> Result<Self, Interruption> {
         let maxima = Scratch::new((k * GROUPS_PER_RESULT).next_multiple_of(2 * BLOCK).min(length))?;
         let candidates = Scratch::new((k * CANDIDATES_PER_RESULT + BLOCK).min(length))?;
         Ok(Self { k, encoding: T::encoding(element), maxima, candidates, count: 0 })

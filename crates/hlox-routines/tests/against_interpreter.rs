@@ -7,7 +7,7 @@ use hlox_ir::{
     Builder, Direction, FftKind, Literal, Op, Region, RngDistribution, Scalar, TensorType, Transposition,
     TriangularSolve, result_types,
 };
-use hlox_runtime::Memory;
+use hlox_runtime::{Memory, with_stop_flag};
 use num_complex::Complex64;
 
 fn run(op: &Op, operands: &[Literal]) -> Vec<Literal> {
@@ -105,6 +105,16 @@ fn long_rows_are_sorted_stably() {
         positions.sort_by_key(|&position| keys[position as usize]);
         assert!(sorted[1].to_vec() == Some(positions), "{length} keys below {range}");
     }
+}
+
+#[test]
+fn a_long_sort_notices_a_stop() {
+    let keys = bits(&mut Rng::with_seed(10), I32, &[5000], 999);
+    let sort = Op::Sort { axis: 0, stable: true, comparator: less(&[I32], 1) };
+    let sort = hlox_routines::resolve(&sort, &[keys.ty().clone()]).unwrap();
+    let [input, mut output] = [(); 2].map(|()| Memory::copy_of(&keys.bytes()).unwrap());
+    let outcome = with_stop_flag(&true.into(), || sort.call(&[&input], &mut [&mut output]));
+    assert_eq!(outcome, Err("the run was stopped".into()));
 }
 
 #[test]
@@ -257,7 +267,7 @@ fn singular_values_alone_match_those_that_come_with_vectors() {
                 let problem =
                     Problem { routine: Routine::Svd { vectors, full: false }, field, rows, columns };
                 let input = Memory::copy_of(&matrix.bytes()).unwrap();
-                problem.run(&[&input], &mut slices, &|tasks, run| (0..tasks).for_each(run));
+                problem.run(&[&input], &mut slices).unwrap();
                 Literal::new(types[0].clone(), outputs[0].to_vec())
             };
             let dense = Literal::from_fn(ty.clone(), |_| number(&mut random));

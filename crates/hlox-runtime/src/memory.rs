@@ -14,9 +14,14 @@ use block::Block;
 const SMALLEST_RECYCLED: usize = 16 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("out of memory: cannot allocate {bytes} bytes")]
+#[error("{} {bytes} bytes", Self::PREFIX)]
 pub struct OutOfMemory {
     pub bytes: usize,
+}
+
+impl OutOfMemory {
+    /// How the message begins.
+    pub const PREFIX: &str = "out of memory: cannot allocate";
 }
 
 /// An owned buffer, aligned to 64 bytes.

@@ -12,13 +12,13 @@ use std::ops::Range;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize, fence};
-use std::sync::{Mutex, Once, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, Once, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, iter, ptr};
 
 use crate::float_mode::Control;
-use crate::{refetch_instructions, threads, with_list};
+use crate::{refetch_instructions, threads, with_current_stop_flag, with_stop_flag};
 
 /// How long a thread spins before it sleeps. It spans the gap between two calls from Python.
 const SPIN: Duration = Duration::from_micros(150);
@@ -28,7 +28,11 @@ const YIELDS_PER_SPIN: u32 = 10;
 const WAKE_FAN_OUT: usize = 4;
 /// A thread takes this fraction of what is left of a share at once.
 const BITES_PER_SHARE: u64 = 16;
-const WORKER_STACK_BYTES: usize = 16 << 20;
+/// A caller spins this many times for the last tasks. After that, being woken costs little beside the wait.
+const CALLER_SPINS: u32 = 32;
+/// In the count of a job's unfinished tasks, this bit says that its caller must be woken.
+const CALLER_SLEEPS: usize = 1 << (usize::BITS - 1);
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 /// Whether a loop is using the pool. Its holder alone may start the pool and fill the slots.
 static BUSY: AtomicBool = AtomicBool::new(false);
@@ -45,7 +49,7 @@ type Task<'a> = &'a (dyn Fn(usize, usize) + Sync);
 ///
 /// `worker` is below [`threads`], and no two running tasks of one call share it. The caller's is 0. While
 /// the pool serves another call, the tasks run on the calling thread, or on its team. A task's panic
-/// resumes in the caller. Every task runs in the caller's floating-point mode.
+/// resumes in the caller. Every task has the caller's floating-point mode and stop flag.
 pub fn parallel_for(tasks: usize, f: &(dyn Fn(usize, usize) + Sync)) {
     share(tasks, false, f);
 }
@@ -74,38 +78,20 @@ fn share(tasks: usize, forms_teams: bool, f: Task) {
     if !(2..=u32::MAX as usize).contains(&tasks) || threads() == 1 {
         return alone();
     }
+    let run = |crew, caller| with_current_stop_flag(|stop| Pool::get().run(f, tasks, crew, caller, stop));
     let outcome = if !BUSY.load(Relaxed) && !BUSY.swap(true, Acquire) {
         let step = if forms_teams { (threads() / tasks).max(1) } else { 1 };
-        let outcome = Pool::get().run(f, tasks, Crew { first: 0, step, width: threads() }, 0);
+        let outcome = run(Crew { first: 0, step, width: threads() }, 0);
         BUSY.store(false, Release);
         outcome
     } else if let Some((team, caller)) = TEAM.take() {
-        let outcome = Pool::get().run(f, tasks, team, caller);
+        let outcome = run(team, caller);
         TEAM.set(Some((team, caller)));
         outcome
     } else {
         return alone();
     };
     outcome.unwrap_or_else(|payload| panic::resume_unwind(payload));
-}
-
-/// Calls `f` on every item in parallel, and gives the results in order. An item may be a mutable
-/// part of a buffer.
-pub fn parallel_each<T: Send, R: Send>(
-    items: impl IntoIterator<Item = T>,
-    f: impl Fn(T) -> R + Sync,
-) -> Vec<R> {
-    let items = items.into_iter();
-    if items.size_hint().1 == Some(1) {
-        return items.map(f).collect();
-    }
-    with_list(items.map(|item| Mutex::new((Some(item), None))), |cells| {
-        parallel_for(cells.len(), &|task, _| {
-            let mut cell = cells[task].lock().unwrap_or_else(PoisonError::into_inner);
-            cell.1 = cell.0.take().map(&f);
-        });
-        cells.iter_mut().filter_map(|cell| cell.get_mut().ok()?.1.take()).collect()
-    })
 }
 
 /// The evenly spaced slots that a loop fills. With gaps, each has one task, and leads a team of those up
@@ -144,6 +130,7 @@ struct Job<'a> {
     /// The number of the thread that started it.
     caller: usize,
     control: Control,
+    stop: &'a AtomicBool,
     unfinished: AtomicUsize,
     panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
@@ -160,7 +147,7 @@ impl Job<'_> {
         }
         let run_all =
             AssertUnwindSafe(|| tasks.for_each(|task| (self.f)(task, renumber(worker, self.caller))));
-        if let Err(payload) = panic::catch_unwind(run_all) {
+        if let Err(payload) = with_stop_flag(self.stop, || panic::catch_unwind(run_all)) {
             self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
         }
         if has_team {
@@ -201,8 +188,9 @@ impl Slot {
         self.share.fetch_update(Acquire, Relaxed, bite).ok().map(|_| taken)
     }
 
-    fn drain(&self, worker: usize, from_front: bool) {
-        let Some(first) = self.take(from_front) else { return };
+    /// Runs what it can take, and says whether that has ended a job whose caller sleeps.
+    fn drain(&self, worker: usize, from_front: bool) -> bool {
+        let Some(first) = self.take(from_front) else { return false };
         let job: *const Job = self.job.load(Relaxed).cast_const().cast();
         refetch_instructions();
         let mut finished = 0;
@@ -213,7 +201,7 @@ impl Slot {
             unsafe { &*job }.run(tasks, worker);
         }
         // SAFETY: as above; this is the last use of the job.
-        unsafe { &(*job).unfinished }.fetch_sub(finished, Release);
+        unsafe { &(*job).unfinished }.fetch_sub(finished, Release) == finished | CALLER_SLEEPS
     }
 
     fn wait_for_tasks(&self) {
@@ -235,6 +223,9 @@ impl Slot {
 
 struct Pool {
     slots: Vec<Slot>,
+    /// Where callers sleep until their jobs end.
+    job_ended: Condvar,
+    sleep: Mutex<()>,
 }
 
 impl Pool {
@@ -256,10 +247,10 @@ impl Pool {
         FORK_HANDLER.call_once(|| _ = unsafe { libc::pthread_atfork(None, None, Some(forget_pool)) });
 
         let slots = (0..threads()).map(|_| Slot::default()).collect();
-        let pool: &'static Pool = Box::leak(Box::new(Pool { slots }));
+        let pool: &'static Pool =
+            Box::leak(Box::new(Pool { slots, job_ended: Condvar::new(), sleep: Mutex::new(()) }));
         for (worker, slot) in pool.slots.iter().enumerate().skip(1) {
-            let builder =
-                thread::Builder::new().name(format!("hlox-{worker}")).stack_size(WORKER_STACK_BYTES);
+            let builder = thread::Builder::new().name(format!("hlox-{worker}")).stack_size(STACK_BYTES);
             // If the system refuses a thread, the others take its share.
             if let Ok(handle) = builder.spawn(move || pool.serve(worker)) {
                 slot.thread.get_or_init(|| handle.thread().clone());
@@ -269,9 +260,10 @@ impl Pool {
         pool
     }
 
-    fn run(&self, f: Task, tasks: usize, crew: Crew, caller: usize) -> thread::Result<()> {
+    fn run(&self, f: Task, tasks: usize, crew: Crew, caller: usize, stop: &AtomicBool) -> thread::Result<()> {
         let (crew, unfinished) = (Crew { width: tasks.min(crew.width), ..crew }, AtomicUsize::new(tasks));
-        let job = Job { f, crew, caller, control: Control::current(), unfinished, panic: Mutex::new(None) };
+        let job =
+            Job { f, crew, caller, control: Control::current(), stop, unfinished, panic: Mutex::new(None) };
         // Backwards, so that a thread that sees its share knows that those it wakes have theirs.
         for position in (0..crew.width).rev() {
             let [first, end] =
@@ -282,11 +274,21 @@ impl Pool {
             slot.share.store(first | end << 32, Release);
         }
         self.work(caller, crew, 0);
-        let finished = || job.unfinished.load(Acquire) == 0;
-        while !spin_until(finished, SPIN) {
+        self.wait_for(&job);
+        job.panic.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+    }
+
+    fn wait_for(&self, job: &Job) {
+        let has_ended = || job.unfinished.load(Acquire) & !CALLER_SLEEPS == 0;
+        for _ in 0..CALLER_SPINS {
+            if spin_until(has_ended, SPIN) {
+                return;
+            }
             thread::yield_now();
         }
-        job.panic.into_inner().unwrap_or_else(PoisonError::into_inner).map_or(Ok(()), Err)
+        job.unfinished.fetch_or(CALLER_SLEEPS, Relaxed);
+        let guard = self.sleep.lock().unwrap_or_else(PoisonError::into_inner);
+        drop(self.job_ended.wait_while(guard, |()| !has_ended()));
     }
 
     fn serve(&self, worker: usize) {
@@ -301,7 +303,11 @@ impl Pool {
     fn work(&self, worker: usize, crew: Crew, position: usize) {
         self.wake_followers(crew, position);
         for owner in (position..crew.width).chain(0..position) {
-            self.slots[crew.slot(owner)].drain(worker, owner == position);
+            if self.slots[crew.slot(owner)].drain(worker, owner == position) {
+                // Once this thread has had the lock, the caller either waits already or will see the count.
+                drop(self.sleep.lock());
+                self.job_ended.notify_all();
+            }
         }
     }
 

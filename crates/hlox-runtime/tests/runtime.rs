@@ -2,10 +2,13 @@
 
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
+use std::time::Duration;
 use std::{panic, thread};
 
 use hlox_runtime::{
-    Memory, OutOfMemory, caches, parallel_each, parallel_for, parallel_teams, renumber, threads,
+    Interruption, Memory, OutOfMemory, Transient, abandonable, caches, check_stop, parallel_each,
+    parallel_for, parallel_teams, renumber, threads, try_each, with_stop_flag,
 };
 
 fn runs_each_task_once(tasks: usize) -> bool {
@@ -31,6 +34,57 @@ fn concurrent_callers_run_each_task_once() {
 #[test]
 fn loops_nest() {
     parallel_for(8, &|_, _| assert!(runs_each_task_once(20)));
+}
+
+#[test]
+fn a_caller_that_sleeps_is_woken_by_the_last_task() {
+    let finished = AtomicUsize::new(0);
+    for _ in 0..5 {
+        parallel_teams(2, &|_, worker| {
+            thread::sleep(Duration::from_millis(if worker == 0 { 5 } else { 40 }));
+            finished.fetch_add(1, SeqCst);
+        });
+    }
+    assert_eq!(finished.into_inner(), 10);
+}
+
+#[test]
+fn every_task_has_its_callers_stop_flag() {
+    let slow_check = |_| {
+        thread::sleep(Duration::from_micros(200));
+        check_stop()
+    };
+    let outcomes = with_stop_flag(&AtomicBool::new(true), || parallel_each(0..64, slow_check));
+    assert_eq!(outcomes, [Err(Interruption::Stopped); 64]);
+    assert_eq!(try_each(0..64, slow_check), Ok(()));
+}
+
+#[test]
+fn a_stop_does_not_wait_for_abandonable_work() {
+    static FLAG: AtomicBool = AtomicBool::new(false);
+    assert_eq!(with_stop_flag(&FLAG, || abandonable(true, || 7)), Ok(7));
+    let ((release, released), (report, reported)) = (mpsc::channel(), mpsc::channel());
+    let work = move || {
+        FLAG.store(true, SeqCst);
+        released.recv().map(|()| report.send(check_stop()))
+    };
+    assert_eq!(with_stop_flag(&FLAG, || abandonable(true, work)).err(), Some(Interruption::Stopped));
+    release.send(()).unwrap();
+    assert_eq!(reported.recv(), Ok(Err(Interruption::Stopped)));
+}
+
+#[test]
+fn a_long_list_of_tasks_fits_a_small_stack() {
+    let sum = || parallel_each((0..4000).map(|n| [n; 16]), |item| item[0]).iter().sum::<usize>();
+    assert_eq!(thread::Builder::new().stack_size(128 << 10).spawn(sum).unwrap().join().unwrap(), 2000 * 3999);
+}
+
+#[test]
+fn a_short_use_gets_the_tightest_block_that_its_thread_kept() {
+    let addresses =
+        |sizes: [usize; 3]| sizes.map(|len| Transient::new(len).unwrap()).map(|block| block.as_ptr());
+    let [large, small, medium] = addresses([9000, 100, 700]);
+    assert_eq!(addresses([90, 8000, 600]), [small, large, medium]);
 }
 
 #[test]
@@ -76,7 +130,7 @@ fn teams_never_share_a_thread() {
                 parallel_for(5, &|_, worker| {
                     let own = &running[renumber(worker, leader)];
                     assert!(!own.swap(true, SeqCst));
-                    thread::sleep(std::time::Duration::from_micros(100));
+                    thread::sleep(Duration::from_micros(100));
                     has_help.fetch_or(worker != 0, SeqCst);
                     runs.fetch_add(1, SeqCst);
                     own.store(false, SeqCst);

@@ -2,40 +2,62 @@
 #![allow(unsafe_code)]
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
-use hlox_runtime::OutOfMemory;
+use hlox_runtime::{Interruption, Scratch};
 use num_complex::Complex;
 use pulp::{Simd, WithSimd};
-use rustfft::{Fft, FftDirection};
+use rustfft::{Fft, FftDirection, FftPlanner};
 
 use super::lanes::LanePlan;
 use super::nanoseconds;
-use super::plans::Real;
-use crate::buffers::{Interleaved, Scratch};
+use super::real::Real;
+use crate::interleaved::Interleaved;
 use crate::tasks::try_ranges;
 
 /// A cache line, and the widest vector.
 const BLOCK_BYTES: usize = 64;
 
-/// Transforms the columns of a batch of `length` by `width` matrices: from `source`, or else in place.
-pub fn transform<T: Real>(
-    source: Option<&[Complex<T>]>,
-    data: &mut [Complex<T>],
-    length: usize,
-    width: usize,
-    direction: FftDirection,
-) -> Result<(), OutOfMemory> {
-    let block = BLOCK_BYTES / size_of::<Complex<T>>();
-    let count = data.len() / (length * width) * width.div_ceil(block);
-    let columns = Columns { source, data: Interleaved::new(data), length, width, block };
-    if let Some(plan) = T::lane_plan(length) {
-        return try_ranges(count, 2 * nanoseconds(length), |blocks| {
-            pulp::Arch::new().dispatch(InLanes { columns: &columns, blocks, plan: &plan, direction })
-        });
+pub enum ColumnPlan<T> {
+    InLanes(LanePlan<T>, FftDirection),
+    AsRows(Arc<dyn Fft<T>>),
+}
+
+impl<T: Real> ColumnPlan<T> {
+    pub fn new(length: usize, direction: FftDirection, planner: &mut FftPlanner<T>) -> Self {
+        match LanePlan::new(length) {
+            Some(plan) => Self::InLanes(plan, direction),
+            None => Self::AsRows(planner.plan_fft(length, direction)),
+        }
     }
-    let plan = T::row_plan(length, direction);
-    try_ranges(count, 2 * block * nanoseconds(length), |blocks| columns.transform_as_rows(blocks, &*plan))
+
+    pub fn length(&self) -> usize {
+        match self {
+            Self::InLanes(plan, _) => plan.places.len(),
+            Self::AsRows(plan) => plan.len(),
+        }
+    }
+
+    /// Transforms the columns of a batch of matrices that have `width` of them: from `source`, or else in place.
+    pub fn run(
+        &self,
+        source: Option<&[Complex<T>]>,
+        data: &mut [Complex<T>],
+        width: usize,
+    ) -> Result<(), Interruption> {
+        let (length, block) = (self.length(), BLOCK_BYTES / size_of::<Complex<T>>());
+        let count = data.len() / (length * width) * width.div_ceil(block);
+        let columns = Columns { source, data: Interleaved::new(data), length, width, block };
+        match *self {
+            Self::InLanes(ref plan, direction) => try_ranges(count, 2 * nanoseconds(length), |blocks| {
+                pulp::Arch::new().dispatch(InLanes { columns: &columns, blocks, plan, direction })
+            }),
+            Self::AsRows(ref plan) => try_ranges(count, 2 * block * nanoseconds(length), |blocks| {
+                columns.transform_as_rows(blocks, &**plan)
+            }),
+        }
+    }
 }
 
 struct Columns<'a, T> {
@@ -88,7 +110,7 @@ impl<T: Real> Columns<'_, T> {
     }
 
     /// Works for any length, by transposing each block.
-    fn transform_as_rows(&self, blocks: Range<usize>, plan: &dyn Fft<T>) -> Result<(), OutOfMemory> {
+    fn transform_as_rows(&self, blocks: Range<usize>, plan: &dyn Fft<T>) -> Result<(), Interruption> {
         let mut scratch = Scratch::new(plan.get_inplace_scratch_len())?;
         let mut transposed = Scratch::new(self.block.min(self.width) * self.length)?;
         for mut strip in self.strips(blocks, self.block) {
@@ -115,7 +137,7 @@ struct InLanes<'a, T> {
 }
 
 impl<T: Real> WithSimd for InLanes<'_, T> {
-    type Output = Result<(), OutOfMemory>;
+    type Output = Result<(), Interruption>;
 
     #[inline(always)]
     fn with_simd<S: Simd>(self, simd: S) -> Self::Output {

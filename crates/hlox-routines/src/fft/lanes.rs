@@ -7,7 +7,7 @@ use bytemuck::{Pod, cast};
 use num_complex::Complex;
 use pulp::Simd;
 
-use super::plans::{Real, root};
+use super::real::{Real, root};
 
 const RADICES: [usize; 5] = [4, 2, 3, 5, 7];
 

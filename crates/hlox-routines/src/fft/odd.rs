@@ -3,14 +3,15 @@
 //! A row is read as a matrix of `radix` rows. Transforming its columns leaves rows that each hold
 //! every `radix`th frequency, and half of those rows mirror the others, so they are never made.
 
+use std::sync::Arc;
+
 use bytemuck::{bytes_of, cast_slice, cast_slice_mut, pod_read_unaligned};
-use hlox_runtime::OutOfMemory;
+use hlox_runtime::{Interruption, Scratch};
 use num_complex::Complex;
 use pulp::{Simd, WithSimd};
-use rustfft::FftDirection;
+use rustfft::{Fft, FftPlanner};
 
-use super::plans::{Real, root};
-use crate::buffers::Scratch;
+use super::real::{Real, root};
 
 /// A multiple of the columns in any vector.
 const BLOCK: usize = 16;
@@ -23,10 +24,11 @@ pub struct OddPlan<T> {
     weights: Vec<Complex<T>>,
     /// For each row that is made, a root for each column, in whole blocks.
     twiddles: Vec<Complex<T>>,
+    rows: Arc<dyn Fft<T>>,
 }
 
 impl<T: Real> OddPlan<T> {
-    pub fn new(length: usize) -> Option<Self> {
+    pub fn new(length: usize, planner: &mut FftPlanner<T>) -> Option<Self> {
         let radix = (3..=MAX_RADIX.min(length / BLOCK)).rfind(|&radix| length.is_multiple_of(radix))?;
         let width = length / radix;
         let roots = |count: usize, order: usize| {
@@ -34,13 +36,17 @@ impl<T: Real> OddPlan<T> {
             (0..=radix / 2).flat_map(row).collect()
         };
         let (weights, twiddles) = (roots(radix, radix), roots(width.next_multiple_of(BLOCK), length));
-        Some(Self { radix, width, weights, twiddles })
+        Some(Self { radix, width, weights, twiddles, rows: planner.plan_fft_forward(width) })
+    }
+
+    pub fn length(&self) -> usize {
+        self.radix * self.width
     }
 
     /// Transforms each row of `input`.
-    pub fn run(&self, input: &[T], output: &mut [Complex<T>]) -> Result<(), OutOfMemory> {
-        let (length, count) = (self.radix * self.width, (self.radix / 2 + 1) * self.width);
-        let plan = T::row_plan(self.width, FftDirection::Forward);
+    pub fn run(&self, input: &[T], output: &mut [Complex<T>]) -> Result<(), Interruption> {
+        let (length, count) = (self.length(), (self.radix / 2 + 1) * self.width);
+        let plan = &self.rows;
         let (mut padded, mut rows) = (Scratch::new(length + BLOCK)?, Scratch::new(count + BLOCK)?);
         let (mut spectra, mut scratch) =
             (Scratch::new(count)?, Scratch::new(plan.get_outofplace_scratch_len())?);

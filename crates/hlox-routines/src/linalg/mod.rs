@@ -1,12 +1,14 @@
 //! Factorisations and solves of batches of matrices.
+#![allow(unsafe_code)]
 
 pub mod custom_calls;
 
 use hlox_ir::{ElementType, Op, TensorType, Transposition};
 use hlox_linalg::{Field, Problem, Routine, Solve};
-use hlox_runtime::{OutOfMemory, parallel_for};
+use hlox_runtime::{Interruption, with_list};
 
-use crate::tasks::{items_per_task, try_each};
+use crate::interleaved::Interleaved;
+use crate::tasks::try_ranges;
 
 /// One problem for each matrix of a batch.
 pub struct Batched {
@@ -45,60 +47,41 @@ impl Batched {
         Some(Self { problem: Problem { routine, field, rows, columns }, count: batch.iter().product() })
     }
 
-    fn run_one(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) {
-        self.problem.run(inputs, outputs, &|tasks, f| parallel_for(tasks, &|task, _| f(task)));
-    }
-
-    /// Runs `count` problems in turn, whose arrays follow each other in `batch`.
-    fn run_each(&self, mut batch: Batch) {
-        let mut one = Batch::default();
-        while batch.count > 0 {
-            batch.move_front(1, &mut one);
-            self.run_one(&one.inputs, &mut one.outputs);
-        }
+    /// Runs one problem of the batch.
+    ///
+    /// # Safety
+    /// Nothing else may be using that problem's part of the `outputs`.
+    unsafe fn run_one(
+        &self,
+        number: usize,
+        inputs: &[&[u8]],
+        outputs: &[Interleaved<u8>],
+    ) -> Result<(), Interruption> {
+        let inputs = inputs.iter().map(|input| {
+            let bytes = input.len() / self.count;
+            &input[number * bytes..][..bytes]
+        });
+        let outputs = outputs.iter().map(|output| {
+            let bytes = output.count() / self.count;
+            // SAFETY: the caller's promise.
+            unsafe { output.part(number * bytes, bytes) }
+        });
+        with_list(inputs, |inputs| with_list(outputs, |outputs| self.problem.run(inputs, outputs)))
     }
 }
 
 impl crate::Routine for Batched {
-    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
         if self.count == 1 {
-            self.run_one(inputs, outputs);
-            return Ok(());
+            return self.problem.run(inputs, outputs);
         }
-        let outputs = outputs.iter_mut().map(|output| &mut **output).collect();
-        let mut batch = Batch { count: self.count, inputs: inputs.to_vec(), outputs };
         let Problem { rows, columns, .. } = self.problem;
-        let step = items_per_task(self.count, 100 + rows * columns * (2 + rows.min(columns) / 16));
-        let parts = (0..self.count).step_by(step).map(|_| {
-            let mut part = Batch::default();
-            batch.move_front(step.min(batch.count), &mut part);
-            part
-        });
-        try_each(parts, |part| {
-            self.run_each(part);
-            Ok(())
+        let nanoseconds = 100 + (rows * columns).saturating_mul(2 + rows.min(columns) / 16);
+        with_list(outputs.iter_mut().map(|output| Interleaved::new(output)), |outputs| {
+            try_ranges(self.count, nanoseconds, |mut numbers| {
+                // SAFETY: each problem is in one range.
+                numbers.try_for_each(|number| unsafe { self.run_one(number, inputs, outputs) })
+            })
         })
-    }
-}
-
-/// The arrays of `count` problems.
-#[derive(Default)]
-struct Batch<'a> {
-    count: usize,
-    inputs: Vec<&'a [u8]>,
-    outputs: Vec<&'a mut [u8]>,
-}
-
-impl<'a> Batch<'a> {
-    /// Makes `front` the first `count` problems, and keeps the others.
-    fn move_front(&mut self, count: usize, front: &mut Batch<'a>) {
-        let share = |bytes: usize| ..bytes / self.count * count;
-        front.inputs.clear();
-        front.inputs.extend(self.inputs.iter_mut().filter_map(|input| input.split_off(share(input.len()))));
-        front.outputs.clear();
-        front
-            .outputs
-            .extend(self.outputs.iter_mut().filter_map(|output| output.split_off_mut(share(output.len()))));
-        (front.count, self.count) = (count, self.count - count);
     }
 }

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::rows::{Row, Word};
-use crate::buffers::Interleaved;
+use crate::interleaved::Interleaved;
 
 /// A shorter row is sorted before its counts could be read.
 pub const SHORTEST: usize = 64;

@@ -10,10 +10,10 @@ mod radix;
 mod rows;
 
 use hlox_ir::{Function, TensorType, canonical_key_count};
-use hlox_runtime::{OutOfMemory, parallel_each, threads, with_list};
+use hlox_runtime::{Interruption, Scratch, parallel_each, threads, try_each, with_list};
 
 use crate::Routine;
-use crate::buffers::{Interleaved, Scratch};
+use crate::interleaved::Interleaved;
 use crate::tasks::try_ranges;
 use rows::{Row, Word};
 
@@ -53,7 +53,7 @@ impl Sort {
 }
 
 impl Routine for Sort {
-    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), OutOfMemory> {
+    fn run(&self, inputs: &[&[u8]], outputs: &mut [&mut [u8]]) -> Result<(), Interruption> {
         with_list(outputs.iter_mut().map(|output| Interleaved::new(output)), |outputs| {
             self.sort(inputs, outputs)
         })
@@ -62,7 +62,7 @@ impl Routine for Sort {
 
 impl Sort {
     #[allow(unsafe_code)]
-    fn sort(&self, inputs: &[&[u8]], outputs: &[Interleaved<u8>]) -> Result<(), OutOfMemory> {
+    fn sort(&self, inputs: &[&[u8]], outputs: &[Interleaved<u8>]) -> Result<(), Interruption> {
         if let ([word], [1], counting::SHORTEST..) = (&self.words[..], &self.widths[..], self.length) {
             return try_ranges(self.rows, self.length, |rows| {
                 for row in rows.map(|number| self.row(number)) {
@@ -85,7 +85,7 @@ impl Sort {
                         .zip(number * piece..)
                         .for_each(|(item, position)| *item = position as u64);
                 });
-                Keys { inputs, row }.sort(&self.words, &mut items, &mut spare, piece);
+                Keys { inputs, row }.sort(&self.words, &mut items, &mut spare, piece)?;
                 parallel_each(items.chunks(piece).enumerate(), |(number, items)| {
                     for ((input, &output), &width) in inputs.iter().zip(outputs).zip(&self.widths) {
                         // SAFETY: each piece of each row is written by one task.
@@ -111,17 +111,22 @@ struct Keys<'a> {
 
 impl Keys<'_> {
     /// Sorts items, which come in order of position, by `words`. Threads take `piece` items each.
-    fn sort(&self, words: &[Word], items: &mut [u64], spare: &mut [u64], piece: usize) {
-        let Some((word, later_words)) = words.split_first() else { return };
+    fn sort(
+        &self,
+        words: &[Word],
+        items: &mut [u64],
+        spare: &mut [u64],
+        piece: usize,
+    ) -> Result<(), Interruption> {
+        let Some((word, later_words)) = words.split_first() else { return Ok(()) };
         parallel_each(items.chunks_mut(piece), |items| word.load(self.inputs, self.row, items));
-        radix::sort(items, spare, piece);
+        radix::sort(items, spare, piece)?;
         if later_words.is_empty() {
-            return;
+            return Ok(());
         }
-        parallel_each(radix::split_between_runs(items, spare, piece, |item| item >> 32), |(items, spare)| {
-            for run in items.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|run| run.len() > 1) {
-                self.sort(later_words, run, &mut spare[..run.len()], piece);
-            }
-        });
+        try_each(radix::split_between_runs(items, spare, piece, |item| item >> 32), |(items, spare)| {
+            let mut runs = items.chunk_by_mut(|a, b| a >> 32 == b >> 32).filter(|run| run.len() > 1);
+            runs.try_for_each(|run| self.sort(later_words, run, &mut spare[..run.len()], piece))
+        })
     }
 }

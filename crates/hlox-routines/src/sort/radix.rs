@@ -4,9 +4,9 @@
 use std::mem::swap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use hlox_runtime::parallel_each;
+use hlox_runtime::{Interruption, Scratch, check_stop, parallel_each, try_each};
 
-use crate::buffers::{Interleaved, Scratch};
+use crate::interleaved::Interleaved;
 
 /// Below this, clearing and summing the counts costs more than comparing.
 const SHORTEST: usize = 192;
@@ -17,12 +17,13 @@ const LONGEST_UNSPLIT: usize = 1 << 17;
 const SPLITTING_DIGIT: u32 = 7;
 
 /// Sorts items whose low halves ascend. Threads take `piece` items each.
-pub fn sort(items: &mut [u64], spare: &mut [u64], piece: usize) {
+pub fn sort(items: &mut [u64], spare: &mut [u64], piece: usize) -> Result<(), Interruption> {
     if items.len() < SHORTEST {
-        return items.sort_unstable();
+        items.sort_unstable();
+        return Ok(());
     }
     if items.is_sorted() {
-        return;
+        return Ok(());
     }
     let (least, bits) = span(items, piece);
     let digit = |bit, width: u32| Digit { least: least << 32, shift: 32 + bit, buckets: 1 << width };
@@ -32,22 +33,27 @@ pub fn sort(items: &mut [u64], spare: &mut [u64], piece: usize) {
     let width = bits.div_ceil(bits.div_ceil(items.len().ilog2().clamp(8, WIDEST_DIGIT)));
     let (mut from, mut to, mut in_spare) = (items, spare, false);
     for bit in (0..bits).step_by(width as usize) {
-        distribute(from, to, digit(bit, width), piece);
+        distribute(from, to, digit(bit, width), piece)?;
         swap(&mut from, &mut to);
         in_spare = !in_spare;
     }
     if in_spare {
         parallel_each(to.chunks_mut(piece).zip(from.chunks(piece)), |(to, from)| to.copy_from_slice(from));
     }
+    Ok(())
 }
 
-fn split_and_sort(items: &mut [u64], spare: &mut [u64], top: Digit, piece: usize) {
-    distribute(items, spare, top, piece);
+fn split_and_sort(
+    items: &mut [u64],
+    spare: &mut [u64],
+    top: Digit,
+    piece: usize,
+) -> Result<(), Interruption> {
+    distribute(items, spare, top, piece)?;
     let buckets = split_between_runs(spare, items, 1, |item| top.of(item) as u64);
-    parallel_each(buckets.take(top.buckets), |(bucket, place)| {
-        sort(bucket, place, bucket.len());
-        place.copy_from_slice(bucket);
-    });
+    try_each(buckets.take(top.buckets), |(bucket, place)| {
+        sort(bucket, place, bucket.len()).map(|()| place.copy_from_slice(bucket))
+    })
 }
 
 /// Cuts both slices alike into parts of at least `least` items, never between two items of one
@@ -97,9 +103,8 @@ fn span(items: &[u64], piece: usize) -> (u64, u32) {
 }
 
 /// One stable pass of a counting sort.
-fn distribute(from: &[u64], to: &mut [u64], digit: Digit, piece: usize) {
-    let mut counts =
-        Scratch::<u32>::new(from.len().div_ceil(piece) * digit.buckets).expect("a few pages are free");
+fn distribute(from: &[u64], to: &mut [u64], digit: Digit, piece: usize) -> Result<(), Interruption> {
+    let mut counts = Scratch::<u32>::new(from.len().div_ceil(piece) * digit.buckets)?;
     parallel_each(from.chunks(piece).zip(counts.chunks_mut(digit.buckets)), |(items, counts)| {
         counts.fill(0);
         items.iter().for_each(|&item| counts[digit.of(item)] += 1);
@@ -112,6 +117,7 @@ fn distribute(from: &[u64], to: &mut [u64], digit: Digit, piece: usize) {
             slot += digit.buckets;
         }
     }
+    check_stop()?;
     let to = Interleaved::new(to);
     parallel_each(from.chunks(piece).zip(counts.chunks_mut(digit.buckets)), move |(items, cursors)| {
         for &item in items {
@@ -122,4 +128,5 @@ fn distribute(from: &[u64], to: &mut [u64], digit: Digit, piece: usize) {
             *cursor += 1;
         }
     });
+    check_stop()
 }

@@ -3,7 +3,7 @@
 
 use hlox_ir::ElementType;
 
-use crate::buffers::Interleaved;
+use crate::interleaved::Interleaved;
 
 /// Where the elements of one row are, in every operand.
 #[derive(Clone, Copy)]

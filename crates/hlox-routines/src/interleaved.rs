@@ -1,36 +1,7 @@
-//! Typed scratch memory, and buffers that several tasks write at once.
+//! Buffers that several tasks write at once.
 #![allow(unsafe_code)]
 
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut};
-
-use bytemuck::Pod;
-use hlox_runtime::{OutOfMemory, Transient};
-
-/// Recycled memory for elements of type `T`, with unspecified contents.
-pub struct Scratch<T>(Transient, PhantomData<T>);
-
-impl<T: Pod> Scratch<T> {
-    pub fn new(count: usize) -> Result<Self, OutOfMemory> {
-        Ok(Self(Transient::new(count.saturating_mul(size_of::<T>()))?, PhantomData))
-    }
-}
-
-impl<T: Pod> Deref for Scratch<T> {
-    type Target = [T];
-
-    #[inline]
-    fn deref(&self) -> &[T] {
-        bytemuck::cast_slice(&self.0)
-    }
-}
-
-impl<T: Pod> DerefMut for Scratch<T> {
-    #[inline]
-    fn deref_mut(&mut self) -> &mut [T] {
-        bytemuck::cast_slice_mut(&mut self.0)
-    }
-}
 
 /// A mutable slice shared by tasks whose parts interleave, so that it cannot be split beforehand.
 #[derive(Clone, Copy)]
@@ -48,6 +19,10 @@ unsafe impl<T: Send> Sync for Interleaved<'_, T> {}
 impl<'a, T> Interleaved<'a, T> {
     pub fn new(slice: &'a mut [T]) -> Self {
         Self { start: slice.as_mut_ptr(), len: slice.len(), borrowed: PhantomData }
+    }
+
+    pub fn count(self) -> usize {
+        self.len
     }
 
     /// The `count` elements from `first` on.
