@@ -100,8 +100,7 @@ fn repeat(b: &mut Builder, x: Value, rows: usize) -> Result<Value> {
 fn sum(b: &mut Builder, x: Value) -> Result<Value> {
     let element = b.ty(x).element;
     let wide = accumulator(element);
-    let combiner =
-        build(vec![TensorType::scalar(wide); 2], |b, pair| Ok(b.add(Op::Binary(BinaryOp::Add), pair)?))?;
+    let combiner = Region::binary(BinaryOp::Add, wide)?;
     let operands = [convert(b, x, wide)?, b.add(constant(wide, &[], 0), &[])?[0]];
     let total = b.add(Op::Reduce { axes: Dims::from_elem(0, 1), combiner }, &operands)?[0];
     convert(b, total, element)

@@ -206,8 +206,8 @@ mod spelled {
 
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<TensorType, D::Error> {
         let Spelling { element: name, shape } = Spelling::deserialize(deserializer)?;
-        let element = ElementType::ALL.iter().find(|element| element.name() == name);
-        let element = *element.ok_or_else(|| D::Error::custom(format!("unknown element type {name}")))?;
+        let element = ElementType::named(&name)
+            .ok_or_else(|| D::Error::custom(format!("unknown element type {name}")))?;
         Ok(TensorType { element, dims: Dims::from_vec(shape) })
     }
 }

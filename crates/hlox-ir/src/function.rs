@@ -10,7 +10,7 @@ use cranelift_entity::{EntityRef, entity_impl};
 use rustc_hash::FxHasher;
 use smallvec::SmallVec;
 
-use crate::{BinaryOp, Literal, Location, Op, TensorType};
+use crate::{BinaryOp, Builder, ElementType, Literal, Location, Op, ShapeError, TensorType};
 
 /// A parameter or a node's result. Numbers are dense and follow the order of definition.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -172,6 +172,13 @@ impl Region {
         static CLASSES: AtomicU64 = AtomicU64::new(0);
         let class = CLASSES.fetch_add(1, Relaxed).into();
         Self(Arc::new(Finished { function, hash: hasher.finish(), has_effect, class }))
+    }
+
+    /// The combiner that applies `op` to two scalars.
+    pub fn binary(op: BinaryOp, element: ElementType) -> Result<Self, ShapeError> {
+        let mut builder = Builder::new([element; 2].map(TensorType::scalar));
+        let results = builder.add(Op::Binary(op), &[builder.parameter(0), builder.parameter(1)])?;
+        Ok(builder.finish(&results))
     }
 
     pub fn has_effect(&self) -> bool {

@@ -28,6 +28,14 @@ macro_rules! element_types {
                 }
             }
 
+            /// The type that has this [`name`](Self::name).
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
             pub fn bits(self) -> usize {
                 match self {
                     $(Self::$variant => $bits,)*

@@ -119,8 +119,8 @@ impl<'a> Reader<'a> {
 }
 
 fn spelt_type(spelling: &str) -> Type {
-    match ElementType::ALL.iter().find(|element| element.name() == spelling) {
-        Some(&element) => Type::Element(element, None),
+    match ElementType::named(spelling) {
+        Some(element) => Type::Element(element, None),
         None => Type::Other(spelling.into()),
     }
 }

@@ -69,7 +69,7 @@ pub trait Build {
         let element = self.type_of(value).element;
         let zero = self.integer(TensorType::scalar(element), 0)?;
         self.one(
-            Op::Reduce { axes: axes.into(), combiner: combiner(BinaryOp::Add, element)? },
+            Op::Reduce { axes: axes.into(), combiner: Region::binary(BinaryOp::Add, element)? },
             &[value, zero],
         )
     }
@@ -106,10 +106,4 @@ impl Build for Builder {
 pub fn size_along(ty: &TensorType, axis: usize) -> Result<usize> {
     ensure!(axis < ty.rank(), "{ty} has no axis {axis}");
     Ok(ty.dims[axis])
-}
-
-pub fn combiner(op: BinaryOp, element: ElementType) -> Result<Region> {
-    let mut builder = Builder::new([element; 2].map(TensorType::scalar));
-    let result = builder.binary(op, builder.parameter(0), builder.parameter(1))?;
-    Ok(builder.finish(&[result]))
 }

@@ -1,9 +1,11 @@
 //! `ragged_dot`: a product in which runs of one axis of the left operand belong to different groups.
 
-use hlox_ir::{BinaryOp, Builder, Dims, Direction, DotDims, ElementType, Op, TensorType, Value, Values};
+use hlox_ir::{
+    BinaryOp, Builder, Dims, Direction, DotDims, ElementType, Op, Region, TensorType, Value, Values,
+};
 use smallvec::smallvec;
 
-use super::build::{Build, combiner, size_along};
+use super::build::{Build, size_along};
 use super::products::{dot_dims, product};
 use super::{Importer, Site};
 use crate::error::{Result, bail};
@@ -72,7 +74,7 @@ fn masked(
     let sizes = builder.convert(sizes, ElementType::I64)?;
     let zero = builder.integer(TensorType::scalar(ElementType::I64), 0)?;
     let cumulative =
-        Op::Scan { axis: last, reverse: false, combiner: combiner(BinaryOp::Add, ElementType::I64)? };
+        Op::Scan { axis: last, reverse: false, combiner: Region::binary(BinaryOp::Add, ElementType::I64)? };
     let ends = builder.one(cumulative, &[sizes, zero])?;
     let starts = builder.binary(BinaryOp::Subtract, ends, sizes)?;
 

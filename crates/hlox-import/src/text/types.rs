@@ -13,7 +13,7 @@ const SHORT_TYPE: usize = 64;
 
 pub fn element_named(name: &str) -> Option<ElementType> {
     let name = if name == "index" { "i64" } else { name.strip_prefix('s').unwrap_or(name) };
-    ElementType::ALL.iter().copied().find(|element| element.name() == name && *element != ElementType::Token)
+    ElementType::named(name).filter(|&element| element != ElementType::Token)
 }
 
 impl Parser<'_> {

@@ -18,14 +18,14 @@ impl Display for Scalar {
     }
 }
 
-/// Prints an attribute such as `dense<[1.0, 2.5]> : tensor<2xf32>`.
+/// Prints an attribute such as `dense<[1.0, 2.5]> : tensor<2xf32>`. With `{:#}`, a large one is in decimals too.
 impl Display for Literal {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let ty = self.ty();
         f.write_str("dense<")?;
         if self.is_splat() {
             element(f, ty.element, self.bits_at(0))?;
-        } else if ty.count() > MAX_LISTED_ELEMENTS && ty.element.bits() >= 8 {
+        } else if ty.count() > MAX_LISTED_ELEMENTS && ty.element.bits() >= 8 && !f.alternate() {
             f.write_str("\"0x")?;
             self.stored_bytes().iter().try_for_each(|byte| write!(f, "{byte:02X}"))?;
             f.write_str("\"")?;

@@ -17,12 +17,6 @@ pub(super) fn zeros(ty: &TensorType) -> Op {
     }
 }
 
-pub(super) fn combiner(op: BinaryOp, element: ElementType) -> Result<Region> {
-    let mut builder = Builder::new([element; 2].map(TensorType::scalar));
-    let results = builder.add(Op::Binary(op), &[builder.parameter(0), builder.parameter(1)])?;
-    Ok(builder.finish(&results))
-}
-
 /// The value that the combiner leaves every other unchanged with, if it is known to have one.
 fn identity(combiner: &Region, element: ElementType) -> Option<Scalar> {
     match combiner.sole_op()? {

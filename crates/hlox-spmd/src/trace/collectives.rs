@@ -6,7 +6,6 @@ use hlox_ir::{
 };
 
 use super::Tracer;
-use super::arrays::combiner;
 use super::stacks::Sources;
 use crate::Error;
 use crate::error::{Result, ensure};
@@ -66,7 +65,8 @@ impl Tracer<'_> {
         if let Some(active) = active {
             let idle = self.not(active)?;
             let members = self.collect(idle, &groups.sources)?;
-            let is_missing = self.fold_rows(members, &combiner(BinaryOp::Or, ElementType::Bool)?, None)?;
+            let is_missing =
+                self.fold_rows(members, &Region::binary(BinaryOp::Or, ElementType::Bool)?, None)?;
             self.fail_if_waiting(is_missing)?;
         }
         let combiner =

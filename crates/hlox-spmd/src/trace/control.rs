@@ -6,7 +6,7 @@
 use hlox_ir::{BinaryOp, Builder, Direction, ElementType, Op, Region, TensorType, Values};
 use smallvec::smallvec;
 
-use super::arrays::{combiner, zeros};
+use super::arrays::zeros;
 use super::{Frame, Tracer};
 use crate::error::Result;
 use crate::graph::{Id, Ids, Local, Work};
@@ -19,7 +19,7 @@ impl<'m> Tracer<'m> {
     /// Whether the flag is set on any device.
     pub(super) fn any(&mut self, flag: Id) -> Result<Id> {
         let flags = self.stack(flag)?;
-        self.fold_rows(flags, &combiner(BinaryOp::Or, ElementType::Bool)?, None)
+        self.fold_rows(flags, &Region::binary(BinaryOp::Or, ElementType::Bool)?, None)
     }
 
     /// Runs `op` on the devices whose flag is set. The others get zeros.

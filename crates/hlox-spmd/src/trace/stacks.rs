@@ -1,9 +1,8 @@
 //! Moves data between devices, by taking rows of a value's stack or tiles of a whole array.
 
-use hlox_ir::{BinaryOp, Dims, ElementType, Gather, Literal, Op, Scalar, TensorType};
+use hlox_ir::{BinaryOp, Dims, ElementType, Gather, Literal, Op, Region, Scalar, TensorType};
 
 use super::Tracer;
-use super::arrays::combiner;
 use crate::Sharding;
 use crate::error::{Result, ensure};
 use crate::graph::{Id, Ids, Local, Work};
@@ -158,7 +157,7 @@ impl Tracer<'_> {
         let mut rows = self.collect(id, &Sources { lists, list_of })?;
         if terms > 1 {
             rows = self.reshape(rows, &[&[terms, count], &ty.dims[..]].concat())?;
-            rows = self.fold_rows(rows, &combiner(sharding.reduction, ty.element)?, None)?;
+            rows = self.fold_rows(rows, &Region::binary(sharding.reduction, ty.element)?, None)?;
         }
         let whole = self.join_rows(rows, &tiles)?;
         if terms > 1 {

@@ -23,7 +23,7 @@ fn scalar_region(
 }
 
 pub(super) fn binary_combiner(op: BinaryOp, element: ElementType) -> Region {
-    scalar_region(&[element; 2], |add, parameters| vec![add(Op::Binary(op), parameters)])
+    Region::binary(op, element).expect("the op takes these scalars")
 }
 
 pub(super) fn compare(direction: Direction) -> Op {

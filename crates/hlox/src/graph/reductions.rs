@@ -2,14 +2,8 @@
 
 use super::Expr;
 use super::tape::{Id, Step, Tape};
-use crate::ir::{BinaryOp, Builder, Dims, Op, Region, Scalar};
+use crate::ir::{BinaryOp, Dims, Op, Region, Scalar};
 use crate::{ElementType, TensorType};
-
-fn combiner(op: BinaryOp, element: ElementType) -> Step<Region> {
-    let mut builder = Builder::new([element; 2].map(TensorType::scalar));
-    let result = builder.add(Op::Binary(op), &[builder.parameter(0), builder.parameter(1)])?;
-    Ok(builder.finish(&result))
-}
 
 fn identity(op: BinaryOp, element: ElementType) -> Scalar {
     match op {
@@ -28,7 +22,7 @@ impl Tape {
         let mut axes = Dims::from_slice(axes);
         axes.sort_unstable();
         let initial = self.scalar(element, identity(op, element))?;
-        self.one(Op::Reduce { axes, combiner: combiner(op, element)? }, &[x, initial])
+        self.one(Op::Reduce { axes, combiner: Region::binary(op, element)? }, &[x, initial])
     }
 }
 
@@ -83,7 +77,7 @@ impl Expr<'_> {
             let element = tape.ty(x).element;
             let zero = tape.scalar(element, Scalar::Integer(0))?;
             tape.one(
-                Op::Scan { axis, reverse: false, combiner: combiner(BinaryOp::Add, element)? },
+                Op::Scan { axis, reverse: false, combiner: Region::binary(BinaryOp::Add, element)? },
                 &[x, zero],
             )
         })

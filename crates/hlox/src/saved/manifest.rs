@@ -50,8 +50,8 @@ impl TryFrom<(String, Vec<usize>)> for Type {
     type Error = String;
 
     fn try_from((name, dims): (String, Vec<usize>)) -> Result<Self, String> {
-        let element = ElementType::ALL.iter().find(|element| element.name() == name);
-        let ty = TensorType::new(*element.ok_or_else(|| format!("{name} is not an element type"))?, &dims);
+        let element = ElementType::named(&name).ok_or_else(|| format!("{name} is not an element type"))?;
+        let ty = TensorType::new(element, &dims);
         ty.check().map(|()| Self(ty)).map_err(|error| error.0)
     }
 }
