@@ -79,27 +79,29 @@ pub(super) fn run_locally(
         window: BLOCKS_PER_WORKER * workers,
         queue: Mutex::default(),
         changed: Condvar::new(),
+        is_led: AtomicBool::new(false),
         has_stopped: AtomicBool::new(false),
     };
     let left = team.work_alone(collector)?;
     let leader = Mutex::new((collector, Ok(())));
     let lead = || {
         let (collector, outcome) = &mut *locked(&leader);
-        if !team.has_stopped.load(Relaxed) {
+        if !team.is_led.swap(true, Relaxed) {
             *outcome = crate::Error::catch_panic(|| team.lead(collector));
             team.stop();
         }
     };
     // Two tasks take the pool, so that each client's kernels stay on one core. A lone block has all cores.
-    with_current_stop_flag(|flag| {
-        hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
-            0 => lead(),
-            _ if thread < workers => with_stop_flag(flag, || team.help()),
-            _ => {}
+    // Other threads may take all the tasks, and then this one tries again.
+    while left > 0 && !team.is_led.load(Relaxed) {
+        with_current_stop_flag(|flag| {
+            hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
+                0 => lead(),
+                _ if thread < workers => with_stop_flag(flag, || team.help()),
+                _ => {}
+            });
         });
-    });
-    // There may have been no task, or other threads may have taken them all.
-    lead();
+    }
     leader.into_inner().unwrap_or_else(PoisonError::into_inner).1
 }
 
@@ -114,6 +116,8 @@ struct Team<'t> {
     window: usize,
     queue: Mutex<Queue>,
     changed: Condvar,
+    /// Whether the calling thread has begun to collect.
+    is_led: AtomicBool,
     has_stopped: AtomicBool,
 }
 
@@ -172,7 +176,13 @@ impl Team<'_> {
         let mut queue = locked(&self.queue);
         while queue.claimed < self.blocks.len() && !self.has_stopped.load(Relaxed) {
             let Some(number) = self.claim(&mut queue) else {
-                queue = self.changed.wait(queue).unwrap_or_else(PoisonError::into_inner);
+                let wait;
+                (queue, wait) =
+                    self.changed.wait_timeout(queue, POLL_INTERVAL).unwrap_or_else(PoisonError::into_inner);
+                // Without a task of its own, the calling thread waits for this one to end.
+                if wait.timed_out() && !self.is_led.load(Relaxed) {
+                    return;
+                }
                 continue;
             };
             drop(queue);
@@ -208,5 +218,40 @@ impl Team<'_> {
         let _queue = locked(&self.queue);
         self.has_stopped.store(true, Relaxed);
         self.changed.notify_all();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use hlox_testing::federated::{arguments, program};
+
+    use super::*;
+    use crate::fed::{Interface, Plan, Stacked};
+    use crate::{Compiler, Module, Tensor, ir};
+
+    #[test]
+    fn a_helper_whose_leader_never_comes_gives_up() {
+        let main = program(2, |_, _, x| vec![x]);
+        let module = Module::from(ir::Module { name: String::new(), main, donations: Vec::new() });
+        let plan = Plan::compile(&Compiler::new(), &module, None, &Interface::of(&module, &["1"]).unwrap());
+        let rows = Tensor::from_literal(&arguments(2)[1]).unwrap();
+        let team = Team {
+            job: &Job { plan: &plan.unwrap(), number: 0, sent: Vec::new(), zero: Vec::new() },
+            clients: &Stacked::new(vec![rows.view()]).unwrap(),
+            blocks: &[&[0], &[1]],
+            window: 1,
+            queue: Mutex::default(),
+            changed: Condvar::new(),
+            is_led: AtomicBool::new(false),
+            has_stopped: AtomicBool::new(false),
+        };
+        team.help();
+        assert!(
+            locked(&team.queue)
+                .finished
+                .iter()
+                .map(|(&number, folded)| (number, folded.is_ok()))
+                .eq([(0, true)])
+        );
     }
 }
