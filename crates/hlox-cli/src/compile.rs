@@ -4,7 +4,7 @@ use std::path::Path;
 
 use crate::arguments::{Compile, Stage};
 use crate::failure::Failure;
-use crate::{files, inspect};
+use crate::{files, opt};
 
 pub fn compile(arguments: &Compile) -> Result<(), Failure> {
     let compiler = arguments.settings.compiler()?;
@@ -12,7 +12,7 @@ pub fn compile(arguments: &Compile) -> Result<(), Failure> {
     let compile = || {
         let executable = source.executable(&compiler)?;
         if arguments.stats {
-            inspect::report(executable.pass_stats(), executable.backend_stats());
+            opt::report(executable.pass_stats(), executable.backend_stats());
         }
         Ok::<_, Failure>(executable)
     };

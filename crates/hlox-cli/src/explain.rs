@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use crate::arguments::Settings;
 use crate::failure::Failure;
 use crate::files;
 use crate::inputs::Program;
+use crate::settings::Settings;
 
 #[derive(Args)]
 pub struct Explain {

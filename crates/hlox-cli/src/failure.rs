@@ -48,8 +48,11 @@ impl Failure {
     /// An error from reading `source`.
     pub fn in_source(error: hlox::Error, source: &[u8]) -> Self {
         let hlox::Error::Import(import) = &error else { return error.into() };
-        let hint =
-            if import.needs_sizes() { "; `--size NAME=N` or the `--input` files settle it" } else { "" };
+        let hint = if import.needs_sizes() {
+            "; `hlox compile` and `hlox run` settle it with `--size NAME=N` or `--input`"
+        } else {
+            ""
+        };
         let message = format!("{error}{hint}");
         match import.line_column().and_then(|place| Excerpt::new(source, place)) {
             Some(excerpt) => Self::InText(message, excerpt),

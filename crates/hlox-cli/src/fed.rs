@@ -3,17 +3,17 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use clap::builder::PossibleValuesParser;
 use clap::{Args, Subcommand};
 use hlox::fed::{self, Clients, Folder, Form, Interface, Kind, Loaded, Placement, Plan, transform};
-use hlox::{Compiler, Module, Tensor};
+use hlox::{Compiler, Module, Tensor, TensorFormat};
 
-use crate::arguments::Settings;
 use crate::failure::{At, Failure};
-use crate::run::write_named;
-use crate::{files, inputs};
+use crate::settings::Settings;
+use crate::{files, inputs, outputs};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -190,12 +190,13 @@ fn run(arguments: &Run) -> Result<(), Failure> {
             return Err(Failure::Message("name the folder of the clients' files after the plan".into()));
         }
     };
+    plan.form().warnings().iter().for_each(|warning| _ = writeln!(io::stderr(), "warning: {warning}"));
     let file_names = folder.as_ref().map_or(&[][..], Folder::files);
     let destination = client_output(arguments, plan.form())?;
     let mut write_client = |position: usize, results: &[Tensor]| {
         let Some(destination) = destination else { return Ok(()) };
         let path = destination.join(output_name(file_names.get(position), position));
-        write_named(Some(&path), named(plan.form(), Placement::Clients, results)).map_err(|failure| {
+        outputs::write(Some(&path), named(plan.form(), Placement::Clients, results)).map_err(|failure| {
             match failure {
                 Failure::Message(message) => fed::Error::Stopped(message.into()),
                 _ => fed::Error::Stopped(format!("cannot write {}", path.display()).into()),
@@ -212,11 +213,13 @@ fn run(arguments: &Run) -> Result<(), Failure> {
         ..fed::Run::default()
     };
     let (results, report) = plan.run(&inputs, clients, run)?;
-    write_named(arguments.output.as_deref(), named(plan.form(), Placement::Server, &results))?;
-    let Some(path) = &arguments.report else { return Ok(()) };
-    let mut json = serde_json::json!(report);
-    json["dropped"] = report.dropped.iter().map(|&position| clients.name(position)).collect();
-    files::write(path, |output| writeln!(output, "{json:#}"))
+    // The output comes last: it may replace the round's input, and a failed command gets run again.
+    if let Some(path) = &arguments.report {
+        let mut json = serde_json::json!(report);
+        json["dropped"] = report.dropped.iter().map(|&position| clients.name(position)).collect();
+        files::write(path, |output| writeln!(output, "{json:#}"))?;
+    }
+    outputs::write(arguments.output.as_deref(), named(plan.form(), Placement::Server, &results))
 }
 
 fn named<'r>(
@@ -247,7 +250,8 @@ fn positions(names: &[OsString], files: &[OsString]) -> Result<Vec<usize>, Failu
 fn client_output<'a>(arguments: &'a Run, form: &Form) -> Result<Option<&'a Path>, Failure> {
     let Some(path) = &arguments.client_output else {
         if Form::placed(&form.results, Placement::Clients).next().is_some() {
-            eprintln!("note: the plan also gives each client results, which --client-output would keep");
+            let note = "the plan also gives each client results, which --client-output would keep";
+            _ = writeln!(io::stderr(), "note: {note}");
         }
         return Ok(None);
     };
@@ -261,7 +265,7 @@ fn client_output<'a>(arguments: &'a Run, form: &Form) -> Result<Option<&'a Path>
 /// The client's own file name, unless that format holds only one array.
 fn output_name(file: Option<&OsString>, position: usize) -> OsString {
     let mut name = file.cloned().unwrap_or_else(|| format!("{position}.npz").into());
-    if Path::new(&name).extension().is_some_and(|extension| extension.eq_ignore_ascii_case("npy")) {
+    if outputs::format_of(Path::new(&name)) == TensorFormat::Npy {
         name.push(".npz");
     }
     name

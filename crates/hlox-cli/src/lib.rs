@@ -9,9 +9,11 @@ mod failure;
 mod fed;
 mod files;
 mod inputs;
-mod inspect;
+mod opt;
+mod outputs;
 mod progress;
 mod run;
+mod settings;
 
 use std::ffi::OsString;
 
@@ -39,7 +41,7 @@ fn execute(command: &Command) -> Result<(), Failure> {
         Command::Explain(arguments) => explain::explain(arguments),
         Command::Fed(command) => fed::execute(command),
         Command::Check(arguments) => check::check(arguments),
-        Command::Opt(arguments) => inspect::opt(arguments),
+        Command::Opt(arguments) => opt::opt(arguments),
         Command::Compile(arguments) => compile::compile(arguments),
         Command::Completions { shell } => files::print(Arguments::completions(*shell)),
     }

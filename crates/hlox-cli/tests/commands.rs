@@ -19,6 +19,12 @@ const SUBTRACT: &str = "
       return %sum : tensor<2x3xi16>
     }";
 
+const IOTA: &str = "
+    func.func @main() -> tensor<99999xi32> {
+      %x = stablehlo.iota dim = 0 : tensor<99999xi32>
+      return %x : tensor<99999xi32>
+    }";
+
 fn npy(descriptor: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     let header =
         format!("{{'descr': '{descriptor}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}\n");
@@ -220,6 +226,15 @@ fn inputs_go_by_name_and_outputs_by_extension() {
 }
 
 #[test]
+fn large_results_are_printed_as_numbers_and_an_extension_may_be_in_capitals() {
+    let folder = Folder::new();
+    folder.write("big.mlir", IOTA);
+    assert!(folder.expect(0, "run big.mlir")[0].ends_with(" 99997, 99998]> : tensor<99999xi32>\n"));
+    folder.expect(0, "run big.mlir -o BIG.NPY");
+    assert!(folder.read("BIG.NPY").starts_with(b"\x93NUMPY"));
+}
+
+#[test]
 fn inputs_settle_symbolic_shapes() {
     let folder = Folder::new();
     folder.write("open.mlir", SUBTRACT.replace("2x3", "?x3"));
@@ -289,7 +304,7 @@ fn mistakes_list_what_is_valid() {
 fn a_closed_pipe_ends_the_command_quietly() {
     let (folder, (reader, writer)) = (Folder::new(), std::io::pipe().unwrap());
     drop(reader);
-    folder.write("big.mlir", "func.func @main() -> tensor<99999xi32> { %x = stablehlo.iota dim = 0 : tensor<99999xi32> return %x : tensor<99999xi32> }");
+    folder.write("big.mlir", IOTA);
     for line in [
         "opt f.mlir",
         "run big.mlir",

@@ -3,6 +3,7 @@
 //! They serve compiled and interpreted runs alike. A check that does not hold fails the run.
 
 use std::collections::HashMap;
+use std::io::{self, Write};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use hlox_ir::{Attribute, CustomCall, ElementType, HostFunction, Literal, Op, Scalar, TensorType};
@@ -161,7 +162,7 @@ impl Check {
                 probes.entry(id.clone()).or_default().push(value.clone());
                 return Ok(value.clone());
             }
-            (Action::Print, _) => operands.iter().for_each(|value| println!("{value}")),
+            (Action::Print, _) => operands.iter().for_each(|value| _ = writeln!(io::stdout(), "{value}")),
             _ => return Err(format!("cannot take {} operands", operands.len())),
         }
         Ok(Literal::scalar(ElementType::Bool, Scalar::Bool(true)))

@@ -15,6 +15,9 @@ pub enum Error {
     /// The text or bytecode is not a valid program.
     #[error(transparent)]
     Import(#[from] hlox_import::ImportError),
+    /// The file of this name holds a [`fed::Plan`](crate::fed::Plan) where a program is needed.
+    #[error("{0}: this is a federated plan, which `hlox fed run` and `fed::Plan::load` take")]
+    FederatedPlan(String),
     /// An op of a [`Graph`](crate::Graph) cannot take its operands. `location` is the Rust code that added it.
     #[error("{location}: {message}")]
     Shape { location: Location, message: String },

@@ -7,6 +7,7 @@ use hlox_import::Sizes;
 use hlox_runtime::SharedBytes;
 
 use crate::compiler::isolated;
+use crate::fed::Plan;
 use crate::signature::Names;
 use crate::{Cost, Error, Saved, Signature, ir};
 
@@ -55,6 +56,9 @@ impl Module {
     }
 
     pub(crate) fn import(source: &[u8], file_name: &str, sizes: Sizes) -> Result<Self, Error> {
+        if Plan::recognises(source) {
+            return Err(Error::FederatedPlan(file_name.into()));
+        }
         let imported = isolated(|| Ok(hlox_import::import_with(source, file_name, sizes)?))?;
         Ok(Self::with_names(imported.module, imported.parameter_names.into()).placed(imported.placement))
     }

@@ -101,6 +101,8 @@ fn a_run_that_cannot_be_done_names_the_cause_and_loses_nothing() {
     let refuse =
         |arguments: &str, message| folder.expect_error(&format!("fed run {arguments} -o out.npz"), message);
     refuse("for3.mlir clients -i server.npz", "hlox fed split");
+    folder.expect_error("run plan", "plan: this is a federated plan, which `hlox fed run`");
+    refuse("plan clients -i server.npz --report absent/report.json", "cannot write absent/report.json");
     refuse("plan -i server.npz", "name the folder");
     refuse("plan absent -i server.npz", "absent: No such file");
     refuse("plan clients", "arg0");

@@ -186,7 +186,7 @@ impl TensorFile {
                     Error::ArrayType { place, expected: parameter.clone().into(), given }
                 }
                 (Fault::WrongType(given), None) => {
-                    Error::TensorFile { place, message: format!("an array {given} is not supported") }
+                    Error::TensorFile { place, message: format!("cannot read an array {given}") }
                 }
                 (Fault::Malformed(message), _) => Error::TensorFile { place, message },
                 (Fault::Other(error), _) => error,

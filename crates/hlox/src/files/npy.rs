@@ -112,7 +112,9 @@ impl Header {
             given if given.starts_with('V') => None,
             given => ElementType::ALL.iter().copied().find(|&element| code(element) == given),
         });
-        let element = element.ok_or_else(|| Fault::WrongType(format!("of dtype {:.40}", self.code)))?;
+        let hint =
+            if self.code == "O" { ", which is a pickle; save each array of a tree by its name" } else { "" };
+        let element = element.ok_or_else(|| Fault::WrongType(format!("of dtype {:.40}{hint}", self.code)))?;
         Ok(TensorType::new(element, &self.dims))
     }
 }

@@ -19,6 +19,7 @@ use hlox_store::{Container, Format, SharedBytes, Writer};
 use manifest::Manifest;
 
 use crate::compiler::isolated;
+use crate::fed::Plan;
 use crate::{Compiler, Error, Executable, Module, Options, Signature};
 
 /// As in PNG, the magic shows up a transfer that strips bits or rewrites the ends of lines.
@@ -55,7 +56,8 @@ pub struct Saved {
 impl Saved {
     /// Whether `bytes` begin as a saved executable does.
     pub fn recognises(bytes: &[u8]) -> bool {
-        bytes.starts_with(&FORMAT.magic[..5])
+        // The rest of the magic may have been damaged, which deserves its own message.
+        bytes.starts_with(&FORMAT.magic[..5]) && !Plan::recognises(bytes)
     }
 
     /// Opens a file. A large one is mapped, so until all that comes from it is dropped, it may be
