@@ -103,6 +103,17 @@ def test_data_is_taken_in_any_form_that_jax_takes(plan):
         np.testing.assert_array_equal(plan.run(W, clients)[0], expected)
 
 
+def test_ids_are_taken_in_any_collection(plan):
+    assert fed.Clients(row, {"u10", "u2", "u1", "u9"}).ids == ["u1", "u2", "u9", "u10"]
+    for ids in (jax.numpy.array([3, 1]), list(jax.numpy.array([3, 1])), {1, 3}, iter([1, 3])):
+        assert plan.run(W, DATA, drop=ids)[1].dropped == [1, 3]
+
+
+def test_a_load_may_fill_one_buffer_for_every_client():
+    buffer = np.zeros(2, np.float32)
+    assert fed.Clients(lambda id: buffer.fill(id) or buffer, [4, 5]).stack().tolist() == [[4, 4], [5, 5]]
+
+
 def test_an_interrupt_or_a_failing_callback_stops_the_run():
     plan = fed.compile(fed.program(client_args="x")(lambda x: x + 1), np.zeros(2, int))
 

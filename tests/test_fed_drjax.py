@@ -80,6 +80,12 @@ def test_traces_of_drjax_and_of_hlox_do_not_mix():
     assert "fed_sum" not in primitives(jitted)
 
 
+def test_a_use_of_the_clients_axis_is_explained():
+    program = placed(lambda x: drjax.map_fn(lambda x: x * jax.lax.axis_index("clients"), x))
+    with pytest.raises(fed.ProgramError, match=f"{__file__}:.*uses the axis 'clients'.*jnp.arange"):
+        fed.compile(fed.from_drjax(program, client_args=0), np.ones(CLIENTS))
+
+
 def test_another_size_or_version_is_refused(monkeypatch):
     with pytest.raises(fed.ProgramError, match=f"{__file__}:.*declares 6 clients.*hold 4"):
         fed.compile(fed.from_drjax(fedavg, client_args="data"), np.ones(4), example(4)[1])

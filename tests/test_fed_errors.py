@@ -188,6 +188,10 @@ def test_misuse_of_the_interface_is_explained():
         (fed.ProgramError, "w must hold the arrays ['w']", lambda: plan.run({"a": 1.0}, x, x)),
         (TypeError, "takes the arguments ['w', 'x', 'y']", lambda: plan.run(1.0, x)),
         (TypeError, "such as ['bob']", lambda: plan.run(1.0, x, x, drop="bob")),
+        (TypeError, "not a mask", lambda: plan.run(1.0, x, x, drop=x > 0)),
+        (TypeError, "or a range", lambda: fed.Clients(abs, 100)),
+        (TypeError, "must be fed.Local()", lambda: plan.run(1.0, x, x, engine=fed.Local)),
+        (fed.ProgramError, "only a plan takes", lambda: program(1.0, clients, clients)),
         (ValueError, "at least 1 worker", lambda: fed.Local(0)),
     ]:
         with pytest.raises(error, match=re.escape(message)):

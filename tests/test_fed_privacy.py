@@ -1,6 +1,7 @@
 """`dp_mean`: the clip's bound, the noise's deviation, and what a plan says and refuses."""
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from fed_programs import assert_close, on_xla
@@ -64,7 +65,65 @@ def test_the_summary_lists_what_is_released_without_noise():
     assert f"{__file__}:{line + 3}:" in released
 
 
-def test_a_run_does_not_restart_once_it_has_broadcast_noise():
+@pytest.mark.parametrize("count_on_clients", [False, True])
+def test_the_summary_lists_the_number_of_clients(count_on_clients):
+    @fed.program(client_args="x")
+    def program(key, x):
+        count = fed.num_clients()
+        return fed.dp_mean(x * count, 1, 1, key, 3) if count_on_clients else fed.dp_mean(x, 1, 1, key, count)
+
+    assert "without noise: the number of clients" in fed.compile(program, KEY, np.ones(3)).summary()
+
+
+def test_a_narrow_clip_is_no_looser():
+    program = fed.program(client_args="x")(lambda clip, x: fed.dp_mean(x, clip, 0, KEY, 1))
+    x = np.float32([100])
+    plan = fed.compile(program, jnp.bfloat16(1), x)
+    for clip in (1.25, 1.75, 3, 7):
+        assert plan.run(jnp.bfloat16(clip), x)[0] == pytest.approx(clip, rel=1e-6)
+
+
+def in_rounds(choose_key):
+    def program(key, x):
+        def step(w, own_key):
+            return w + fed.dp_mean(x * w, 1, 1, choose_key(key, own_key), 3), None
+
+        return jax.lax.scan(step, 1.0, jax.random.split(key, 2))[0]
+
+    return program
+
+
+@pytest.mark.parametrize(
+    ("program", "repeats"),
+    [
+        (lambda key, x: fed.dp_mean(x, 1, 1, KEY, 3), True),
+        (
+            lambda key, x: jax.vmap(lambda seed: fed.dp_mean(x, 1, 1, jax.random.key(seed), 3))(
+                jnp.arange(2)
+            ),
+            True,
+        ),
+        (lambda key, x: fed.dp_mean(x, 1, 1, jax.random.fold_in(key, 1), 3), False),
+        (lambda key, x: fed.dp_mean(x, 1, 0, KEY, 3), False),
+        (in_rounds(lambda key, own_key: key), True),
+        (in_rounds(lambda key, own_key: own_key), False),
+    ],
+)
+def test_noise_that_is_the_same_each_time_is_warned_of(program, repeats, recwarn):
+    summary = fed.compile(fed.program(client_args="x")(program), KEY, np.ones(3)).summary()
+    warnings = [str(warning.message) for warning in recwarn if "same noise" in str(warning.message)]
+    assert len(warnings) == summary.count("same noise") == repeats
+    assert all(f"{__file__}:" in warning for warning in warnings)
+
+
+@fed.program(client_args="x")
+def logged(key, x):
+    jax.debug.callback(lambda mean: None, fed.dp_mean(x, 1, 1, key, 3))
+    return fed.sum(x - fed.mean(x))
+
+
+@pytest.mark.parametrize("program", [spread, logged])
+def test_a_run_does_not_restart_once_its_noise_has_been_seen(program):
     loaded = set()
 
     def load(id):
@@ -74,4 +133,4 @@ def test_a_run_does_not_restart_once_it_has_broadcast_noise():
         return 0.5
 
     with pytest.raises(fed.RunError, match="noise"):
-        fed.compile(spread, KEY, np.ones(3)).run(KEY, fed.Clients(load, range(3)))
+        fed.compile(program, KEY, np.ones(3)).run(KEY, fed.Clients(load, range(3)))

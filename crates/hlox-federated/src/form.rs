@@ -1,6 +1,7 @@
 //! MapReduce form: what a driver needs to run a federated program on any number of clients.
 //!
-//! Saved plans store these types by their fields' names, so a change to one needs a new format version.
+//! Saved plans store these types by their fields' names, so a field may be added, with a default, but
+//! any other change needs a new format version.
 
 use std::ops::Index;
 use std::sync::Arc;
@@ -25,6 +26,9 @@ pub struct Form {
     pub inputs: Vec<Slot>,
     /// Its results are the server's. The clients' come from its last stage.
     pub main: Block,
+    /// Whether the program uses the number of clients who take part.
+    #[serde(default)]
+    pub reads_count: bool,
     /// In program order.
     pub stages: Vec<Stage>,
     /// No two are equal.
@@ -134,6 +138,9 @@ pub struct Aggregation {
     /// The size of the results.
     pub bytes: usize,
     pub noise: Option<Noise>,
+    /// Whether its noise is sure to be the same in each run of the plan, or in each round of a loop.
+    #[serde(default)]
+    pub repeats_noise: bool,
 }
 
 impl Index<Code> for Form {

@@ -25,13 +25,28 @@ impl Display for Form {
         let personal = Self::placed(&self.results, Placement::Clients);
         let released: IndexSet<_> = exact
             .map(|Aggregation { kind, location, .. }| format!("fed.{kind} at {location}"))
+            .chain(self.reads_count.then(|| "the number of clients".to_owned()))
             .chain(personal.map(|port| format!("each client's {}", port.name)))
             .collect();
-        released.iter().try_for_each(|what| writeln!(f, "released without noise: {what}"))
+        released.iter().try_for_each(|what| writeln!(f, "released without noise: {what}"))?;
+        self.warnings().iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))
     }
 }
 
 impl Form {
+    /// What is likely to undo the program's privacy. The summary ends with these.
+    pub fn warnings(&self) -> Vec<String> {
+        let aggregations = self.stages.iter().flat_map(|stage| &stage.aggregations);
+        let warning = |Aggregation { location, .. }: &Aggregation| {
+            format!(
+                "fed.dp_mean at {location} adds the same noise each time, so the difference of two results \
+                 has none. Take its key from the program's arguments, and split it for each round of a loop"
+            )
+        };
+        let warnings = aggregations.filter(|aggregation| aggregation.repeats_noise).map(warning);
+        warnings.collect::<IndexSet<_>>().into_iter().collect()
+    }
+
     /// The bytes that one client receives in a stage.
     pub fn bytes_down(&self, stage: &Stage) -> usize {
         let types = self[stage.work].parameter_types();
@@ -72,7 +87,7 @@ impl Form {
         for array in self[stage.prepare].result_types().skip(stage.broadcast).take(stage.rows) {
             writeln!(f, "{indent}  {array} is handed out by row, which costs server memory per client")?;
         }
-        for Aggregation { kind, location, bytes, noise } in &stage.aggregations {
+        for Aggregation { kind, location, bytes, noise, .. } in &stage.aggregations {
             let privacy = match noise.map(|noise| noise.noise_multiplier) {
                 None => String::new(),
                 Some(None) => ", with noise of a multiplier given at run time".to_owned(),

@@ -27,8 +27,7 @@ class Clients:
             raise TypeError(
                 "fed.Clients takes a function and the ids; for arrays, use fed.Clients.from_stacked"
             )
-        self.load = load
-        self.ids: Sequence[Any] = ids if isinstance(ids, range) else _as_list(ids)
+        self.load, self.ids = load, as_ids("fed.Clients", ids)
         #: The share of the whole population that ``sample`` aimed at, or None if this is no sample.
         self.sampling_rate: float | None = None
 
@@ -65,9 +64,15 @@ class Clients:
     def stack(self) -> Tree:
         """All the data with clients as axis 0, as a direct call takes it. Dropouts are left out."""
         layout = self.layout("data")
-        rows = [row for id in self.ids if (row := read(self.load, id, layout)) is not None]
-        columns = zip(layout.leaves, zip(*rows, strict=True), strict=True)
-        return layout.structure.unflatten(leaf.to_jax(np.stack(column)) for leaf, column in columns)
+        columns = [np.empty((len(self), *leaf.shape), leaf.host_type[1]) for leaf in layout.leaves]
+        count = 0
+        for id in self.ids:
+            # A row is copied at once, since `load` may fill the same buffer for each client.
+            if (row := read(self.load, id, layout)) is not None:
+                for column, array in zip(columns, row, strict=True):
+                    column[count] = array
+                count += 1
+        return layout.structure.unflatten(map(Leaf.to_jax, layout.leaves, (x[:count] for x in columns)))
 
     def layout(self, name: str) -> Layout:
         """The types of one client's data, from the first that does not drop out."""
@@ -98,8 +103,17 @@ def _blame(id: Any, error: Exception) -> ClientError:
     return ClientError(f"client {id!r}: {cause}")
 
 
-def _as_list(ids: Iterable[Any]) -> list[Any]:
-    return list(ids.tolist() if isinstance(ids, np.ndarray | jax.Array) else ids)
+def as_ids(caller: str, ids: Iterable[Any]) -> Sequence[Any]:
+    """Hashable ids, in an order that is the same in every process."""
+    if isinstance(ids, range):
+        return ids
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        raise TypeError(f"{caller} takes a collection of ids, such as [{ids!r}] or a range")
+    if isinstance(ids, np.ndarray | jax.Array):
+        return list(ids.tolist())
+    if isinstance(ids, set | frozenset):
+        return sorted(ids, key=lambda id: (len(repr(id)), repr(id)))
+    return [id.item() if type(id).__hash__ is None and hasattr(id, "item") else id for id in ids]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

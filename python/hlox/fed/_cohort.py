@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from hlox.fed import _ffi
-from hlox.fed._clients import Clients, Stacked, read
+from hlox.fed._clients import Clients, Stacked, as_ids, read
 from hlox.fed._errors import ClientError, ProgramError
 from hlox.fed._leaves import Layout, Mismatch
 
@@ -41,9 +41,10 @@ class Cohort:
                 self._check(load, layout)
 
     def positions_of(self, ids: Iterable[Any]) -> list[int]:
-        if isinstance(ids, str):
-            raise TypeError(f"drop takes a collection of ids, such as [{ids!r}]")
-        chosen = set(np.asarray(ids).tolist() if hasattr(ids, "dtype") else ids)
+        chosen = set(as_ids("drop", ids))
+        # As ids, True and False would be the clients 1 and 0.
+        if any(isinstance(id, bool | np.bool_) for id in chosen):
+            raise TypeError("drop takes ids, not a mask; pass itertools.compress(clients.ids, mask)")
         return [position for position, id in enumerate(self.ids) if id in chosen] if chosen else []
 
     def for_library(self, guard: _ffi.Guard) -> _ffi.Clients:

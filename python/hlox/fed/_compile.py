@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import json
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -27,7 +28,13 @@ def compile(program: Callable[..., Any], /, *args: Any, max_stages: int | None =
         raise ValueError(f"max_stages must not be negative, but it is {max_stages}")
     # This has JAX load its plugins, and so our lowering rules.
     jax.devices()
-    call = _Call(program, args, kwargs)
+    plan = _most_general_plan(_Call(program, args, kwargs), max_stages)
+    for warning in plan._description["warnings"]:
+        warnings.warn(warning, stacklevel=2)
+    return plan
+
+
+def _most_general_plan(call: "_Call", max_stages: int | None) -> Plan:
     if call.size is not None and call.size < 2:
         # An axis of size 1 vanishes in JAX's broadcasting, so larger cohorts are traced if they will do.
         with contextlib.suppress(Exception):

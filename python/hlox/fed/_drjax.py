@@ -50,7 +50,7 @@ def _install_hook(drjax: Any) -> None:
             size = computations._placements_to_n_elements[placement]
             # DrJAX builds `reduce_weighted_mean` from these.
             api.broadcast = _at_size(size, lambda x, *, mesh=None: _intrinsics.broadcast(x))
-            api.map_fn = _at_size(size, _map_fn)
+            api.map_fn = _at_size(size, functools.partial(_map_fn, placement))
             api.reduce_sum = _at_size(size, _intrinsics.sum)
             api.reduce_mean = _at_size(size, _means.mean)
         return api
@@ -58,8 +58,17 @@ def _install_hook(drjax: Any) -> None:
     drjax._src.api._replace_api = replace_api
 
 
-def _map_fn(fn: Callable[..., Any], arg: Any, *, mesh: Any = None) -> Any:
-    return _intrinsics.map(fn, *(arg if isinstance(arg, tuple) else (arg,)))
+def _map_fn(placement: str, fn: Callable[..., Any], arg: Any, *, mesh: Any = None) -> Any:
+    try:
+        return _intrinsics.map(fn, *(arg if isinstance(arg, tuple) else (arg,)))
+    except NameError as error:
+        # DrJAX's own map is a `vmap` whose axis has the placement's name.
+        if f"unbound axis name: {placement}." not in str(error):
+            raise
+        raise refuse(
+            f"the function of drjax.map_fn uses the axis {placement!r}, but sees only one client; use "
+            "drjax.reduce_sum for a collective, and pass jnp.arange as an argument for axis_index"
+        ) from error
 
 
 def _at_size(size: int, intrinsic: Callable[..., Any]) -> Callable[..., Any]:

@@ -104,7 +104,7 @@ def _weigh(tree: Tree, weight: Array) -> tuple[Tree, Array]:
 
 def _clip(tree: Tree, clip: ArrayLike) -> Tree:
     # Norms are in units of the clip, so that a small one cannot make their squares underflow.
-    unit = 1 / jnp.asarray(clip)
+    unit = 1 / _widen(jnp.asarray(clip))
     square = jnp.asarray(sum(jnp.sum(jnp.square(x * unit)) for x in jax.tree.leaves(tree)))
     finite = jnp.isfinite(square)
     scale = 1 / jnp.sqrt(jnp.where(finite & (square > 1), square, 1))

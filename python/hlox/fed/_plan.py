@@ -69,6 +69,8 @@ class Plan:
             raise ValueError(
                 f"min_clients={min_clients} must be at least 0, and block_size={block_size} at least 1"
             )
+        if not isinstance(engine, Local | Ray | None):
+            raise TypeError(f"engine must be fed.Local() or fed.Ray(), but it is {engine!r}")
         arguments = self._signature.bind(args, kwargs)
         cohort, sampling_rate = self._cohort(arguments)
         inputs, results = self._server_inputs(arguments), Results(self._signature, arguments)

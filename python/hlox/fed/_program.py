@@ -93,6 +93,8 @@ def cohort_size(what: str, tree: Any, expected: int | None = None) -> int:
             expected = shape[0]
             continue
         name = f"{what} ({jax.tree_util.keystr(path, simple=True, separator='.')})" if path else what
+        if hasattr(leaf, "sampling_rate"):
+            raise refuse(f"{name} is a fed.Clients, which only a plan takes; use fed.compile, or its stack()")
         if not shape:
             raise refuse(
                 f"{name} must be on the clients, which are axis 0, but it is a scalar on the server; "

@@ -1,6 +1,7 @@
 //! Turns a placed program into MapReduce form.
 
 mod explain;
+mod noise;
 mod schedule;
 mod stage;
 
@@ -8,7 +9,7 @@ use std::collections::BTreeSet;
 
 use hlox_ir::{Function, Region, Value};
 use indexmap::IndexSet;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::error::Result;
 use crate::placement::{Graph, Origin, Role, Scope, at};
@@ -26,7 +27,9 @@ pub fn map_reduce(function: &Function, parameters: &[Placement], max_stages: Opt
         graph,
         data: at(Placement::Clients, &placed.parameters),
         max_stages: max_stages.unwrap_or(usize::MAX),
-        noised: may_be_noised(graph),
+        noised: noise::may_be_noised(graph),
+        repeating: noise::repeating(graph),
+        reads_count: false,
         slots: IndexSet::from([graph.count()]),
         functions: IndexSet::new(),
         stages: Vec::new(),
@@ -48,6 +51,7 @@ pub fn map_reduce(function: &Function, parameters: &[Placement], max_stages: Opt
         cohort: placed.clients(),
         inputs,
         main,
+        reads_count: stager.reads_count,
         stages: stager.stages,
         functions: stager.functions.into_iter().collect(),
     })
@@ -60,6 +64,8 @@ struct Stager<'g> {
     max_stages: usize,
     /// For each value.
     noised: Vec<bool>,
+    repeating: FxHashSet<usize>,
+    reads_count: bool,
     /// Numbered by first use, so that dead code leaves no trace in the form.
     slots: IndexSet<Value>,
     functions: IndexSet<Region>,
@@ -70,7 +76,9 @@ struct Stager<'g> {
 
 impl<'g> Stager<'g> {
     fn slots(&mut self, values: impl IntoIterator<Item = Value>) -> Vec<Slot> {
-        values.into_iter().map(|value| Slot(self.slots.insert_full(value).0)).collect()
+        let slots: Vec<_> = values.into_iter().map(|value| Slot(self.slots.insert_full(value).0)).collect();
+        self.reads_count |= slots.contains(&Slot::COUNT);
+        slots
     }
 
     fn code(&mut self, function: Region) -> Code {
@@ -174,20 +182,4 @@ impl<'g> Operands<'g> {
     fn fixed(self) -> impl Iterator<Item = Value> {
         self.shared.iter().chain(self.zero).copied()
     }
-}
-
-/// For each value, whether it can depend on a sum with noise. What a loop or branch gives always can.
-fn may_be_noised(graph: &Graph) -> Vec<bool> {
-    let mut noised = vec![false; graph.value_count()];
-    for (position, node) in graph.nodes().iter().enumerate() {
-        let is_noised = match graph.role(position) {
-            Role::Aggregate(_, Origin { noise: Some(_), .. })
-            | Role::State
-            | Role::Loop { .. }
-            | Role::Branch(_) => true,
-            _ => node.operands.iter().any(|operand| noised[operand.number()]),
-        };
-        node.results().for_each(|result| noised[result.number()] = is_noised);
-    }
-    noised
 }

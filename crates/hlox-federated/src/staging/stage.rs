@@ -32,6 +32,7 @@ impl Stager<'_> {
             positions.iter().flat_map(|&position| graph.nodes()[position].results()).collect();
         // Counted in passing, the number of clients is right even if some drop out in this stage.
         if update.inputs.contains(&graph.count()) {
+            self.reads_count = true;
             positions.push(graph.tally);
             reported.push(graph.count());
         }
@@ -90,6 +91,7 @@ impl Stager<'_> {
                 .map(|result| graph.ty(result).bytes())
                 .sum(),
             noise: origin(parts[0]).noise,
+            repeats_noise: self.repeating.contains(&origin(parts[0]).number),
         };
         positions.chunk_by(|&one, &next| origin(one) == origin(next)).map(describe).collect()
     }

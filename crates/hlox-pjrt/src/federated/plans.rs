@@ -112,6 +112,7 @@ extern "C" fn hlox_fed_describe(plan: &Plan, out: &mut Bytes) -> Status {
             "cohort": form.cohort,
             "metadata": plan.metadata(),
             "summary": form.to_string(),
+            "warnings": form.warnings(),
             "stages": form.stages.len(),
             "parameters": form.parameters.iter().map(port).collect::<Value>(),
             "results": form.results.iter().map(port).collect::<Value>(),

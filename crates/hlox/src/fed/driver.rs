@@ -8,7 +8,7 @@ use hlox_federated::{Action, Block, Code, Slot, Step};
 use super::block::Job;
 use super::code::bytes_of;
 use super::collector::{Collector, Observer};
-use super::{Clients, Error, Plan, Release, Remote, Report, Result, Run, engine};
+use super::{Clients, Error, Plan, Release, Remote, Report, Result, Run, Seconds, engine};
 use crate::{Argument, Tensor};
 
 /// A cohort is cut into about this many blocks, so that any usual number of cores has work.
@@ -43,6 +43,7 @@ pub(super) struct Driver<'a, 'r> {
     slots: HashMap<Slot, Argument<'a>>,
     /// Whether this attempt has computed anything from the survivors, if only their number.
     has_counted: bool,
+    /// Whether a client or a callback may have seen a noised value.
     has_sent_noise: bool,
 }
 
@@ -150,7 +151,7 @@ impl<'a, 'r> Driver<'a, 'r> {
         match action {
             Action::Server(code) => {
                 let arguments = self.read(inputs)?;
-                Ok(timed(self.plan, *code, &arguments, &mut self.report.seconds.update)?)
+                Ok(self.call(*code, &arguments, |seconds| &mut seconds.update)?)
             }
             Action::Stage(number) => self.stage(*number, inputs),
             Action::Loop { state, condition, body } => {
@@ -171,12 +172,26 @@ impl<'a, 'r> Driver<'a, 'r> {
         }
     }
 
+    /// Runs a function on the server, and adds its time to a phase's.
+    fn call(
+        &mut self,
+        code: Code,
+        arguments: &[Argument<'a>],
+        phase: fn(&mut Seconds) -> &mut f64,
+    ) -> Result<Vec<Argument<'a>>> {
+        self.has_sent_noise |= self.plan.form()[code].has_effect() && !self.report.noise.is_empty();
+        let start = Instant::now();
+        let results = self.plan.library.call(code, arguments);
+        *phase(&mut self.report.seconds) += start.elapsed().as_secs_f64();
+        results
+    }
+
     fn stage(&mut self, number: usize, inputs: &[Slot]) -> Result<Vec<Argument<'a>>, Exit> {
         let (plan, arguments) = (self.plan, self.read(inputs)?);
         let stage = &plan.form().stages[number];
-        let mut sent = timed(plan, stage.prepare, &arguments, &mut self.report.seconds.prepare)?;
+        let mut sent = self.call(stage.prepare, &arguments, |seconds| &mut seconds.prepare)?;
         let carry = sent.split_off(stage.broadcast + stage.rows + stage.shared);
-        let zero = timed(plan, stage.zero, &carry, &mut self.report.seconds.prepare)?;
+        let zero = self.call(stage.zero, &carry, |seconds| &mut seconds.prepare)?;
         let job = Job { plan, number, sent, zero };
         self.report.stages_run += 1;
         self.has_sent_noise |= stage.may_send_noise && !self.report.noise.is_empty();
@@ -186,14 +201,14 @@ impl<'a, 'r> Driver<'a, 'r> {
         let total = if needs_clients { self.fold_cohort(&job)? } else { Vec::new() };
 
         let reported =
-            timed(plan, stage.report, &[job.shared(), &total].concat(), &mut self.report.seconds.report)?;
+            self.call(stage.report, &[job.shared(), &total].concat(), |seconds| &mut seconds.report)?;
         for noise in stage.aggregations.iter().filter_map(|aggregation| aggregation.noise) {
             match self.report.noise.iter_mut().find(|release| release.noise == noise) {
                 Some(release) => release.releases += 1,
                 None => self.report.noise.push(Release { noise, releases: 1 }),
             }
         }
-        Ok(timed(plan, stage.update, &[carry, reported].concat(), &mut self.report.seconds.update)?)
+        Ok(self.call(stage.update, &[carry, reported].concat(), |seconds| &mut seconds.update)?)
     }
 
     /// Gives `A` for all the survivors. A stage always runs to its end, so that it finds every dropout at
@@ -233,16 +248,4 @@ impl<'a, 'r> Driver<'a, 'r> {
         let result_bytes: usize = job.result_types().iter().map(|ty| ty.bytes()).sum();
         (self.survivors.len() / BLOCKS).min(MOST_RESULT_BYTES / result_bytes.max(1)).clamp(1, LARGEST_BLOCK)
     }
-}
-
-fn timed<'a>(
-    plan: &Plan,
-    code: Code,
-    arguments: &[Argument<'a>],
-    seconds: &mut f64,
-) -> Result<Vec<Argument<'a>>> {
-    let start = Instant::now();
-    let results = plan.library.call(code, arguments);
-    *seconds += start.elapsed().as_secs_f64();
-    results
 }

@@ -32,8 +32,8 @@ pub enum Error {
     Cohort { expected: usize, given: usize, dropped: usize },
     /// A dropout calls for a restart, which would break the privacy guarantee.
     #[error(
-        "client {name} dropped out after a noised value was broadcast. The run does not restart, since the \
-         same noise on two cohorts reveals their difference; run again with a new key"
+        "client {name} dropped out after a noised value was broadcast, or could reach a callback. The run \
+         does not restart, since the same noise on two cohorts reveals their difference; run again with a new key"
     )]
     NoiseWasSent { name: String },
     /// One of the caller's own functions stopped the run.
