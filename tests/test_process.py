@@ -1,7 +1,11 @@
 """hlox as a guest in a long-running process: signals, forks, threads and memory."""
 
 import concurrent.futures
+import json
 import os
+import shutil
+import subprocess
+import sys
 import textwrap
 from pathlib import Path
 
@@ -74,7 +78,7 @@ def test_ctrl_c_ends_a_compile():
     program = """
         def is_compiling():
             tasks = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
-            return any(open(task).read().startswith("hlox-compile") for task in tasks if os.path.exists(task))
+            return any(open(task).read().startswith("hlox-long-work") for task in tasks if os.path.exists(task))
 
         def press_when_compiling():
             while not is_compiling():
@@ -125,6 +129,25 @@ def test_threads_follow_affinity_unless_they_are_set(setting, workers):
         print(sum(name.startswith("hlox-") and name[5].isdigit() for name in names))
     """
     assert run(program, HLOX_NUM_THREADS=setting) == [str(workers)]
+
+
+def test_threads_follow_a_container_quota(tmp_path):
+    """A private mount stands in for the container's control group, of either version."""
+    (tmp_path / "cpu").mkdir()
+    files = {"cgroup.controllers": "cpu", "cpu.max": "100000 100000"}
+    files |= {"cpu/cpu.cfs_quota_us": "100000", "cpu/cpu.cfs_period_us": "100000"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    groups = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().splitlines())
+    if groups.get("cpu", groups.get("")) != "/" or len(os.sched_getaffinity(0)) < 2:
+        pytest.skip("this needs two cores, and the root of the control groups")
+    mount = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind "$0" /sys/fs/cgroup && "$@"']
+    if not shutil.which("unshare") or subprocess.run([*mount, tmp_path, "true"], check=False).returncode:
+        pytest.skip("no mount namespace can be made")
+    (tmp_path / "f.mlir").write_text(jax.jit(jnp.sin).lower(1.0).as_text())
+    command = [sys.executable, "-m", "hlox", "bench", tmp_path / "f.mlir", "--json", "--milliseconds", "0"]
+    environment = os.environ | {"HLOX_NUM_THREADS": ""}
+    assert json.loads(subprocess.check_output([*mount, tmp_path, *command], env=environment))["threads"] == 1
 
 
 def test_eight_threads_compile_and_run_with_callbacks_that_call_jax():
@@ -178,6 +201,14 @@ def test_working_memory_that_cannot_be_had_is_an_error():
     assert run(program) == ["RESOURCE_EXHAUSTED", "True"] * 3
 
 
+@pytest.mark.parametrize("pick", [lambda x: x, lambda x: x[5, 5]], ids=["a result", "working memory"])
+def test_an_allocation_that_cannot_be_met_is_an_exception_with_its_size(pick):
+    huge = jax.jit(lambda x: pick(jax.lax.cummax(x[:, None] - x, 1)))
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED: .* \d{15} bytes"):
+        huge(np.ones(1 << 23, np.float32))
+    assert huge(np.ones(8, np.float32)).sum() == 0
+
+
 def test_no_memory_is_writable_and_executable():
     def mappings():
         return {line for line in Path(f"/proc/{os.getpid()}/maps").read_text().splitlines() if " rwx" in line}
@@ -187,6 +218,24 @@ def test_no_memory_is_writable_and_executable():
     compiled = [jax.jit(lambda x, n=n: jnp.tanh(x) * n).lower(jnp.ones(n)).compile() for n in (5, 5000)]
     assert [len(function(jnp.ones(n))) for function, n in zip(compiled, (5, 5000), strict=True)] == [5, 5000]
     assert mappings() == before
+
+
+@pytest.mark.stress
+def test_processes_on_the_same_cores_do_not_starve_each_other():
+    """A thread that spun while its partner had no core would add to its process's processor time."""
+    program = """
+        step = jax.jit(lambda x: lax.fori_loop(0, 2000, lambda _, x: jnp.tanh(x @ x), x))
+        x = step(jnp.ones((192, 192)))
+        start = time.process_time()
+        for _ in range(20):
+            x = step(x)
+        print(time.process_time() - start)
+    """
+    alone = float(run(program)[0])
+    with concurrent.futures.ThreadPoolExecutor(4) as pool:
+        together = [float(seconds) for (seconds,) in pool.map(run, [program] * 4)]
+    print(f"processor time alone: {alone:.1f} s; as one of four: at most {max(together):.1f} s")
+    assert max(together) < 1.5 * alone
 
 
 @pytest.mark.stress

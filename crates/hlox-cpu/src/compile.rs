@@ -43,6 +43,10 @@ pub(crate) fn target(isa: Isa) -> Target {
     }
 }
 
+fn check_stop() -> Result<(), Error> {
+    hlox_runtime::check_stop().map_err(|_| Error::Stopped)
+}
+
 fn optimized(unit: Unit, target: &Target) -> (Function, hlox_kernel::Stats) {
     let mut function = unit.build(target);
     debug_assert_eq!(hlox_kernel::verify(&function), Ok(()), "{function}");
@@ -118,6 +122,7 @@ fn in_memory(constant: &Literal) -> Result<SharedBytes, hlox_runtime::OutOfMemor
 /// Compiles a module that has been through the graph optimiser. `resolver` is asked first for the
 /// ops that are not generated.
 pub fn compile(module: &Module, resolver: Resolver) -> Result<Executable, Error> {
+    check_stop()?;
     let mut program = hlox_plan::plan(module, &target(Isa::detect()?))?;
     let hosts = hosts(&mut program, resolver)?;
     generate(module, &program, hosts, |_| {})
@@ -142,8 +147,10 @@ pub(crate) fn generate(
     edit(&mut units);
     let names: Option<Vec<_>> = profiler::is_wanted().then(|| units.iter().map(Unit::name).collect());
     let compiled = map_units(units, |unit| {
+        check_stop()?;
         let (function, stats) = optimized(unit, &target);
-        hlox_native::compile(&function, isa).map(|code| (code, stats))
+        check_stop()?;
+        Ok::<_, Error>((hlox_native::compile(&function, isa)?, stats))
     });
     let mut kernel_stats = hlox_kernel::Stats::default();
     let mut codes = Vec::new();

@@ -17,7 +17,7 @@ pub enum Error {
     HostCall { message: String, location: Location },
     #[error("the buffers do not have the sizes and alignment that the program was compiled for")]
     WrongBuffers,
-    #[error("the run was stopped")]
+    #[error("the work was stopped")]
     Stopped,
     #[error("cannot write the map that HLOX_PERF_MAP asks for: {0}")]
     PerfMap(std::io::Error),

@@ -11,14 +11,11 @@ use std::ffi::c_int;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::Duration;
-use std::{mem, ptr, thread};
+use std::{mem, ptr};
+
+use hlox_runtime::Interruption;
 
 use crate::error::{Code, Error, Result};
-
-const POLL: Duration = Duration::from_millis(50);
-const COMPILER_STACK_BYTES: usize = 16 << 20;
 
 struct Python {
     main_thread: usize,
@@ -102,28 +99,16 @@ pub fn stoppable<T, E: From<hlox::Error>>(
     Some(outcome)
 }
 
-/// Calls `work`, on a thread of its own if it `may_be_long`. After Ctrl-C, that finishes unheard.
+/// Calls `work`, a compile, which Ctrl-C ends. One that `may_be_long` gets a thread of its own, since it
+/// looks at the flag only between its stages.
 pub fn abandonable<T: Send + 'static>(
     may_be_long: bool,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    let wait = || {
-        if !may_be_long || python().is_none() {
-            return work();
-        }
-        let (sender, receiver) = mpsc::channel();
-        let builder = thread::Builder::new().name("hlox-compile".into()).stack_size(COMPILER_STACK_BYTES);
-        let started = builder.spawn(move || sender.send(hlox::Error::catch_panic(work)).is_ok());
-        started.map_err(|error| {
-            Error::new(Code::ResourceExhausted, format!("cannot start a thread: {error}"))
-        })?;
-        loop {
-            match receiver.recv_timeout(POLL) {
-                Ok(outcome) => return outcome,
-                Err(RecvTimeoutError::Timeout) if !PRESSED.load(Relaxed) => {}
-                Err(_) => return Err(cancelled()),
-            }
-        }
+    let wait = || match hlox_runtime::abandonable(may_be_long, work) {
+        Ok(outcome) => outcome,
+        Err(Interruption::OutOfMemory(error)) => Err(error.into()),
+        Err(Interruption::Stopped) => Err(cancelled()),
     };
     stoppable(true, wait).unwrap_or_else(|| Err(cancelled()))
 }

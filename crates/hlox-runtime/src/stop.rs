@@ -31,7 +31,8 @@ thread_local! {
 }
 
 /// Calls `work`. Once `flag` is set, each run on a CPU that `work` makes from this thread soon ends
-/// with an error, however long its loops are. Its outputs then hold unspecified values.
+/// with an error, however long its loops are. Its outputs then hold unspecified values. A compile
+/// ends before its next stage or kernel.
 pub fn with_stop_flag<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {
     struct Restore(*const AtomicBool);
 
@@ -78,7 +79,7 @@ pub fn abandonable<T: Send + 'static>(
         let _held = (alive, control.impose());
         with_stop_flag(&flag, work)
     };
-    let builder = thread::Builder::new().name("hlox-routine".into()).stack_size(STACK_BYTES);
+    let builder = thread::Builder::new().name("hlox-long-work".into()).stack_size(STACK_BYTES);
     let helper = builder.spawn(run).map_err(|_| OutOfMemory { bytes: STACK_BYTES })?;
     while ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout) {
         check_stop().inspect_err(|_| is_abandoned.store(true, Relaxed))?;

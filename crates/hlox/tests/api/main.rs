@@ -7,6 +7,7 @@ mod files;
 mod graphs;
 mod saved;
 mod stack;
+mod stopping;
 mod views;
 
 use hlox::{Compiler, Element, Executable, Expr, Tensor};
