@@ -77,8 +77,8 @@ def test_ctrl_c_ends_a_compile():
     """The signal is sent once the compiler's thread exists, and the call returns while it still does."""
     program = """
         def is_compiling():
-            tasks = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
-            return any(open(task).read().startswith("hlox-long-work") for task in tasks if os.path.exists(task))
+            names = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
+            return any("hlox-long-work" in open(name).read() for name in names if os.path.exists(name))
 
         def press_when_compiling():
             while not is_compiling():
