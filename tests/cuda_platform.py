@@ -7,6 +7,8 @@ import concurrent.futures
 import ctypes
 import os
 import pickle
+import signal
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -92,6 +94,30 @@ def test_the_process_and_its_arrays_outlive_a_lack_of_memory():
     with pytest.raises(jax.errors.JaxRuntimeError, match="RESOURCE_EXHAUSTED: out of memory on GPU 0"):
         grow(state)
     assert (state + 1).tolist() == [2, 2, 2]
+
+
+def test_an_array_that_no_gpu_could_hold_is_named_by_its_size():
+    with pytest.raises(jax.errors.JaxRuntimeError, match=r"RESOURCE_EXHAUSTED.* 64000000000000 bytes"):
+        jnp.zeros((4_000_000, 4_000_000), F32)
+
+
+def spin(x, step=jnp.abs):
+    return lax.while_loop(lambda x: x.sum() >= 0, step, x)
+
+
+@pytest.mark.parametrize(
+    ("function", "shape"),
+    [(spin, (2,)), (lambda x: spin(x, jnp.sort), (100,)), (jax.vmap(spin), (6, 900))],
+    ids=["in a block", "in a graph", "in chunks"],
+)
+def test_ctrl_c_ends_an_endless_loop(function, shape):
+    endless, start = jax.jit(function), jnp.ones(shape)
+    endless(-start)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    with pytest.raises(KeyboardInterrupt):
+        threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        endless(start)
+    assert int(endless(-start).sum()) == -start.size
 
 
 def test_loops_and_branches_follow_their_data():

@@ -95,9 +95,9 @@ def test_a_missing_library_matters_only_to_programs_that_need_it(driver):
 
 
 def test_an_older_driver_runs_loops_from_the_host(wheels):
-    tests = f"{ROOT}/tests/cuda_platform.py::test_loops_and_branches_follow_their_data"
+    tests = ROOT / "tests" / "cuda_platform.py", "-k", "loop"
     machine = wheels | {"HLOX_FAKE_CUDA_VERSION": "12020", "HLOX_FAKE_CUDA_CAPABILITY": "80"}
-    done = run_python("-m", "pytest", "-q", tests, HLOX_TEST_PLATFORM="hlox_cuda", **machine)
+    done = run_python("-m", "pytest", "-q", *tests, HLOX_TEST_PLATFORM="hlox_cuda", **machine)
     assert done.returncode == 0, done.stdout + done.stderr
 
 

@@ -18,6 +18,7 @@ use crate::foreign::{Handle, queried};
 use crate::graph::Conditions;
 use crate::libraries::Handles;
 use crate::memory::Pool;
+use crate::stop::Words;
 
 /// Conditional nodes have had a form for `case` since CUDA 12.8.
 const FIRST_WITH_CONDITIONALS: i32 = 12080;
@@ -47,6 +48,7 @@ pub(crate) struct Context {
     pub events: Events,
     pub conditions: OnceLock<Result<Conditions>>,
     pub libraries: Mutex<Handles>,
+    pub stop_words: Mutex<Words>,
 }
 
 /// Proof that a context is the thread's current one. Dropping it restores that of any other library.
@@ -166,6 +168,7 @@ impl Device {
             events: Events::default(),
             conditions: OnceLock::new(),
             libraries: Mutex::default(),
+            stop_words: Mutex::default(),
         })
     }
 }

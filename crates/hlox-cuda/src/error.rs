@@ -56,14 +56,22 @@ pub enum Error {
     WrongDevice { expected: usize, given: usize },
     #[error("the buffers do not have the sizes that the program was compiled for")]
     WrongBuffers,
+    #[error("the run was stopped")]
+    Stopped,
     #[error(transparent)]
     HostMemory(#[from] hlox_runtime::OutOfMemory),
 }
 
 impl Error {
-    /// Whether freeing memory might let the same request succeed.
+    /// Whether the cause is a lack of memory.
     pub fn is_out_of_memory(&self) -> bool {
-        matches!(self, Self::OutOfMemory { .. } | Self::Exhausted { .. } | Self::HostMemory(_))
+        matches!(
+            self,
+            Self::OutOfMemory { .. }
+                | Self::Exhausted { .. }
+                | Self::HostMemory(_)
+                | Self::Compile(hlox_gpu::Error::TooLarge { .. })
+        )
     }
 }
 

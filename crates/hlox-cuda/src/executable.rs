@@ -20,6 +20,7 @@ use crate::module::{self, Module};
 use crate::operands::Operands;
 use crate::run::{Counters, Run};
 use crate::steps::{Binder, Block, Callee};
+use crate::stop::Stop;
 
 /// Finds the host's code for an op that is neither generated nor a library's.
 pub type HostResolver<'a> = &'a dyn Fn(&hlox_gpu::HostCall) -> Option<Arc<dyn HostFunction>>;
@@ -35,6 +36,7 @@ pub struct Executable {
     donors: Vec<Option<usize>>,
     steps: Block,
     working_bytes: usize,
+    may_be_endless: bool,
     stats: Vec<(&'static str, usize)>,
     counters: Counters,
     _modules: Vec<Module>,
@@ -80,6 +82,7 @@ impl Executable {
             donors,
             steps,
             working_bytes: binder.working_bytes,
+            may_be_endless: program.may_be_endless,
             stats: [&program.stats[..], &own_stats].concat(),
             counters: Counters::default(),
             _modules: assembled.modules,
@@ -87,13 +90,32 @@ impl Executable {
         })
     }
 
-    /// Queues a run. It returns at once, unless the program needs the host on its way.
+    /// Queues a run. It returns at once, unless the program needs the host on its way, or may be endless
+    /// and the thread has a stop flag.
     ///
     /// A donated input's memory becomes its result's if no other buffer shares it, and is copied
     /// otherwise. `inputs` is read only once the run's other memory has been found. The event is the end
     /// of the run, which every result has too.
     pub fn run(&self, inputs: impl IntoIterator<Item = Buffer>) -> Result<(Vec<Buffer>, Event)> {
         let current = self.device.enter()?;
+        let (results, end) = hlox_runtime::with_current_stop_flag(|flag| {
+            let stop = Stop::new(&current, flag, self.may_be_endless && hlox_runtime::has_stop_flag())?;
+            let (results, end) = (self.queue(&current, inputs, &stop), Event::record(&current)?);
+            if stop.is_polled() {
+                end.wait()?;
+            }
+            stop.check_device().and(results).map(|results| (results, end))
+        })?;
+        let buffer = |memory| Buffer { memory: Arc::new(memory), written: end.clone() };
+        Ok((results.into_iter().map(buffer).collect(), end))
+    }
+
+    fn queue(
+        &self,
+        current: &Current,
+        inputs: impl IntoIterator<Item = Buffer>,
+        stop: &Stop,
+    ) -> Result<Few<Allocation>> {
         let fresh =
             |(&bytes, donor): (_, &Option<_>)| current.allocate(donor.map_or(bytes, |_| 0), current.compute);
         let mut results: Few<_> =
@@ -103,18 +125,19 @@ impl Executable {
             self.check(&inputs)?;
             for (result, donor) in results.iter_mut().zip(&self.donors) {
                 if let Some(donated) = donor.and_then(|donor| inputs[donor].take()) {
-                    *result = Arc::try_unwrap(donated).or_else(|shared| shared.duplicate(&current))?;
+                    *result = Arc::try_unwrap(donated).or_else(|shared| shared.duplicate(current))?;
                 }
             }
             let parameters = inputs.iter().map(|input| input.as_ref().map_or(0, |memory| memory.address));
-            let operands =
-                Operands::new(working, parameters.chain(results.iter().map(|memory| memory.address)));
+            let operands = Operands::new(
+                working,
+                stop.address(),
+                parameters.chain(results.iter().map(|memory| memory.address)),
+            );
             // SAFETY: the sizes have been checked, and an allocation is freed in the stream's order.
-            unsafe { Run::new(&current, operands, &self.counters) }.block(&self.steps)
+            unsafe { Run::new(current, operands, &self.counters, stop) }.block(&self.steps)
         })?;
-        let end = Event::record(&current)?;
-        let buffer = |memory| Buffer { memory: Arc::new(memory), written: end.clone() };
-        Ok((results.into_iter().map(buffer).collect(), end))
+        Ok(results)
     }
 
     fn check(&self, inputs: &[Option<Arc<Allocation>>]) -> Result {

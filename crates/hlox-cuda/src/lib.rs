@@ -19,6 +19,7 @@ mod module;
 mod operands;
 mod run;
 mod steps;
+mod stop;
 #[cfg(test)]
 mod tests;
 

@@ -11,11 +11,13 @@ pub(crate) struct Operand {
     offset: u64,
 }
 
-/// The addresses of one run: zero, its working memory, its parameters and its results.
+/// The addresses of one run: zero, its working memory, its stop word, its parameters and its results.
 #[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Operands(SmallVec<[Address; 16]>);
 
 impl Operand {
+    pub const STOP: Self = Self { base: 2, offset: 0 };
+
     /// A number that is the same in every run.
     pub fn fixed(value: u64) -> Self {
         Self { base: 0, offset: value }
@@ -27,13 +29,13 @@ impl Operand {
 
     /// `position` counts the parameters and then the results.
     pub fn passed(position: usize, offset: usize) -> Self {
-        Self { base: 2 + position, offset: offset as u64 }
+        Self { base: 3 + position, offset: offset as u64 }
     }
 }
 
 impl Operands {
-    pub fn new(working: Address, passed: impl Iterator<Item = Address>) -> Self {
-        Self([0, working].into_iter().chain(passed).collect())
+    pub fn new(working: Address, stop: Address, passed: impl Iterator<Item = Address>) -> Self {
+        Self([0, working, stop].into_iter().chain(passed).collect())
     }
 
     #[inline]

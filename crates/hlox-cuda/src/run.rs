@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::graph::Graph;
 use crate::operands::{Operand, Operands};
 use crate::steps::{Block, Replay, Step, Stretch};
+use crate::stop::Stop;
 
 /// How an executable's steps have reached the device, over all its runs.
 #[derive(Default)]
@@ -22,14 +23,20 @@ pub(crate) struct Run<'a> {
     current: &'a Current,
     operands: Operands,
     counters: &'a Counters,
+    stop: &'a Stop<'a>,
 }
 
 impl<'a> Run<'a> {
     /// # Safety
     /// `operands` must have the sizes that the blocks which it is given were compiled for, and may be
     /// freed only in the order of the compute stream.
-    pub unsafe fn new(current: &'a Current, operands: Operands, counters: &'a Counters) -> Self {
-        Self { current, operands, counters }
+    pub unsafe fn new(
+        current: &'a Current,
+        operands: Operands,
+        counters: &'a Counters,
+        stop: &'a Stop,
+    ) -> Self {
+        Self { current, operands, counters, stop }
     }
 
     pub fn block(&self, block: &Block) -> Result {
@@ -80,23 +87,30 @@ impl<'a> Run<'a> {
             Step::Library(call) => unsafe { call.queue(self.current, &self.operands) },
             Step::Host { call, operands } => {
                 self.counters.host_waits.fetch_add(1, Relaxed);
+                // A callback must not see what a stopped loop has left.
+                self.current.compute.synchronize()?;
+                self.stop.check()?;
                 let addresses: Vec<_> = self.operands.addresses(operands).collect();
                 // SAFETY: as above.
                 unsafe { call.run(self.current.compute, &addresses) }
             }
-            Step::Repeat { count, body, .. } => (0..*count).try_for_each(|_| self.block(body)),
+            Step::Repeat { count, body, .. } => (0..*count).try_for_each(|_| self.trip(body)),
             Step::While { condition, flag, body } => loop {
                 self.block(condition)?;
                 if self.read(*flag)? == [0] {
                     return Ok(());
                 }
-                self.block(body)?;
+                self.trip(body)?;
             },
             Step::Case { index, branches } => {
                 let index = u32::from_le_bytes(self.read(*index)?) as usize;
                 self.block(&branches[index.min(branches.len() - 1)])
             }
         }
+    }
+
+    fn trip(&self, body: &Block) -> Result {
+        self.stop.check().and_then(|()| self.block(body))
     }
 
     fn read<const N: usize>(&self, scalar: Operand) -> Result<[u8; N]> {

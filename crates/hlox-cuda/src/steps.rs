@@ -169,6 +169,7 @@ impl Binder<'_> {
             Buffer::Result(position) => Operand::passed(self.parameters + position, offset),
             Buffer::Constant(position) => Operand::fixed(self.constants[position] + offset as u64),
             Buffer::Arena => Operand::working(offset),
+            Buffer::Stop => Operand::STOP,
         }
     }
 

@@ -1,10 +1,13 @@
 //! Stream-ordered memory, and copies. A buffer exists only from when its stream comes to the allocation.
 
 use std::ffi::c_void;
+use std::sync::atomic::AtomicU32;
 
 use cudarc::driver::sys::CUmemPool_attribute::{self, *};
 use cudarc::driver::sys::CUresult::*;
-use cudarc::driver::sys::{CUmemAllocationType, CUmemLocationType, CUmemPoolProps};
+use cudarc::driver::sys::{
+    CU_MEMHOSTALLOC_DEVICEMAP, CUmemAllocationType, CUmemLocationType, CUmemPoolProps,
+};
 
 use crate::device::{check_device, memory_bytes};
 use crate::driver::{CUresult, Driver, Failure, Id, Out, Outcome, in_context, require, status, valid};
@@ -107,6 +110,17 @@ extern "C" fn cuMemFreeAsync(address: u64, stream: Id) -> CUresult {
         let Allocation { pool, bytes } = driver.allocations.remove(&address).ok_or_else(unknown)?;
         driver.pools.get(pool)?.used -= bytes;
         driver.submit(context, stream, Work::Free { address, pool, bytes })
+    })
+}
+
+/// The memory starts with any contents.
+#[unsafe(no_mangle)]
+extern "C" fn cuMemHostAlloc(out: Out<*const AtomicU32>, bytes: usize, flags: u32) -> CUresult {
+    in_context(|_, _| {
+        valid(flags == CU_MEMHOSTALLOC_DEVICEMAP, "only memory that is mapped for the device is simulated")?;
+        let words = Vec::from_iter((0..bytes / size_of::<u32>()).map(|_| AtomicU32::new(u32::MAX))).leak();
+        memory().mapped.push(words);
+        out.set(words.as_ptr())
     })
 }
 

@@ -7,7 +7,8 @@ use hlox_plan::{self as plan, SCALAR_BYTES, VECTOR_BYTES};
 use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
-use crate::frame::{self, Access, Address};
+use crate::access::{self, Access};
+use crate::frame::{self, Address};
 use crate::memory::{Pointer, SharedMemory, alignment_of};
 use crate::stage::Stage;
 use crate::thread::{NUMBER, Thread};
@@ -176,7 +177,7 @@ impl Block {
             addresses[store.buffer.number()] = mailbox;
             returned.push((ty, mailbox, own));
         }
-        self.prepare(frame::accesses(kernel, &addresses), is_scalar && !is_everyones);
+        self.prepare(access::of_kernel(kernel, &addresses), is_scalar && !is_everyones);
         let pointers = self.pointers(kernel, &addresses);
         if is_scalar {
             self.stage(kernel, pointers).point()
@@ -190,6 +191,18 @@ impl Block {
     pub fn read(&mut self, address: Address, element: ElementType) -> Value {
         self.prepare(address.access(0..element.bytes(), false), false);
         self.pointer(address, element.bytes()).read_cells(&mut self.b, element, 1)[0]
+    }
+
+    /// Whether the host has asked the run to stop. Only the first thread looks, so that all agree.
+    pub fn is_stopped(&mut self) -> Value {
+        let (mailbox, bytes) = (Address::Shared(self.shared.mailbox()), ElementType::I32.bytes());
+        self.prepare(mailbox.access(0..bytes, true), true);
+        let request = self.pointer(Place { buffer: Buffer::Stop, offset: 0 }.into(), bytes).base;
+        let request = self.b.gpu(GpuOp::Poll, &[request], NUMBER);
+        self.pointer(mailbox, bytes).write_cells(&mut self.b, ElementType::I32, &[request]);
+        let request = self.read(mailbox, ElementType::I32);
+        self.settle();
+        self.b.test(Condition::Ne, request, 0)
     }
 
     pub fn copy(&mut self, ty: &TensorType, from: Address, to: Address) {

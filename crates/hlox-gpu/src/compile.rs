@@ -7,7 +7,7 @@ use hlox_opt::MIN_LIBRARY_WORK;
 use hlox_plan::{self as plan, Device};
 
 use crate::frame::{Address, Frame};
-use crate::steps::{self, Sequencer};
+use crate::steps::Sequencer;
 use crate::{Buffer, Error, Place, Program, ptx, sort};
 
 /// A product with a shorter side than this is bound by memory, which generated code keeps up with.
@@ -75,14 +75,14 @@ fn lower(mut plan: plan::Program, donations: &[(usize, usize)]) -> Result<Progra
     let mut sequencer = Sequencer::new(&plan, &calls);
     let (steps, _) =
         sequencer.sequence(main, [Frame::outer(main, parameters, results, whole(Buffer::Arena))])?;
+    let (arena_bytes, may_be_endless) = (sequencer.arena_bytes, sequencer.costs.of_main().may_be_endless);
     let (kernels, kernel_stats) = sequencer.kernels.finish(&plan);
 
     let mut stats = vec![("kernels", kernels.len())];
     stats.extend(plan.stats.counts().into_iter().chain(kernel_stats.counts()));
-    let arena_bytes = steps::arena_bytes(&plan, &calls);
     let host_calls = std::mem::take(&mut plan.host_calls).into_iter().zip(&calls);
     let calls = host_calls.filter(|(_, routine)| routine.is_err()).map(|(call, _)| call).collect();
-    Ok(Program { kernels, steps, constants: plan.constants, calls, arena_bytes, stats })
+    Ok(Program { kernels, steps, constants: plan.constants, calls, arena_bytes, may_be_endless, stats })
 }
 
 /// Prints one stage of compiling a module.

@@ -14,6 +14,8 @@ const STAGE: f64 = 150.0;
 const WORK_PER_CYCLE: f64 = 48.0;
 /// One instruction after another that it depends on.
 const LATENCY: f64 = 4.0;
+/// About two seconds. A loop of known length that takes longer can be stopped, as if it had no end.
+const ENDLESS: f64 = 4e9;
 const USUAL_TRIPS: usize = 16;
 /// Calls are inlined, so this keeps shared callees from making a kernel grow exponentially.
 const MAX_SIZE: usize = 1 << 17;
@@ -30,11 +32,19 @@ pub(crate) struct Cost {
     pub threads: usize,
     /// Whether it has a step that is not a nest.
     pub calls_out: bool,
+    /// Whether it has a loop of unknown length, or a very long one.
+    pub may_be_endless: bool,
 }
 
 impl Cost {
-    const NO_BLOCK: Self =
-        Self { in_block: f64::INFINITY, launched: LAUNCH, size: 0, threads: 0, calls_out: true };
+    const NO_BLOCK: Self = Self {
+        in_block: f64::INFINITY,
+        launched: LAUNCH,
+        size: 0,
+        threads: 0,
+        calls_out: true,
+        may_be_endless: false,
+    };
 
     pub fn is_resident(self) -> bool {
         self.in_block <= self.launched && self.size <= MAX_SIZE
@@ -52,12 +62,13 @@ impl Cost {
             size: self.size.saturating_add(next.size),
             threads: self.threads.max(next.threads),
             calls_out: self.calls_out || next.calls_out,
+            may_be_endless: self.may_be_endless || next.may_be_endless,
         }
     }
 }
 
 pub(crate) struct Costs<'p> {
-    program: &'p plan::Program,
+    pub program: &'p plan::Program,
     procedures: Vec<Cost>,
 }
 
@@ -86,10 +97,22 @@ impl<'p> Costs<'p> {
         self.procedures[callee.procedure]
     }
 
+    pub fn of_main(&self) -> Cost {
+        *self.procedures.last().expect("a plan has an entry point")
+    }
+
+    /// The cycles that a block takes for one trip of a loop.
+    pub fn of_trip(&self, condition: &Invocation, body: &Invocation) -> f64 {
+        self.callee(condition).in_block + self.callee(body).in_block
+    }
+
     pub fn step(&self, step: &Step) -> Cost {
         match step {
             Step::Launch(launch) => self.launch(launch),
-            Step::Host { .. } | Step::Map { .. } => Cost::NO_BLOCK,
+            Step::Host { .. } => Cost::NO_BLOCK,
+            Step::Map { callee, .. } => {
+                Cost { may_be_endless: self.callee(callee).may_be_endless, ..Cost::NO_BLOCK }
+            }
             Step::Call(callee) => self.callee(callee),
             Step::While { condition, body, trips } => {
                 let (one, count) = (
@@ -98,7 +121,10 @@ impl<'p> Costs<'p> {
                 );
                 let launched =
                     if trips.is_some() { self.callee(body).launched } else { one.launched + CONDITION };
-                Cost { in_block: count * one.in_block, launched: count * launched.max(LAUNCH), ..one }
+                let (in_block, launched) = (count * one.in_block, count * launched.max(LAUNCH));
+                let may_be_endless =
+                    one.may_be_endless || trips.is_none() || in_block.min(launched) > ENDLESS;
+                Cost { in_block, launched, may_be_endless, ..one }
             }
             Step::Case { branches, .. } => {
                 let all = branches.iter().fold(Cost::default(), |all, branch| all.then(self.callee(branch)));
@@ -124,13 +150,7 @@ fn kernel(kernel: &plan::Kernel) -> Cost {
     let nest = &kernel.nest;
     let cost = nest.cost() as f64;
     if nest.extents.is_empty() {
-        return Cost {
-            in_block: LATENCY * cost,
-            launched: 0.0,
-            size: nest.cost(),
-            threads: 32,
-            calls_out: false,
-        };
+        return Cost { in_block: LATENCY * cost, size: nest.cost(), threads: 32, ..Cost::default() };
     }
     let chain = if nest.mode == Mode::Scatter { nest.span(nest.serial) as f64 } else { 1.0 };
     let work = plan::work(nest) / WORK_PER_CYCLE;
@@ -139,6 +159,6 @@ fn kernel(kernel: &plan::Kernel) -> Cost {
         launched: (work + chain * LATENCY * cost) / MULTIPROCESSORS as f64,
         size: 30 + 3 * nest.cost(),
         threads: grid::threads_of_points(kernel, nest.span(nest.spread())),
-        calls_out: false,
+        ..Cost::default()
     }
 }

@@ -1,10 +1,11 @@
-//! Where a procedure's buffers lie, and which bytes its steps touch.
+//! Where a procedure's buffers lie.
 
 use std::ops::Range;
 
 use hlox_kernel::Value;
 use hlox_plan::{self as plan, Argument, Invocation, KernelCall, Procedure, SCALAR_BYTES};
 
+use crate::access::{Access, Memory};
 use crate::{Buffer, Place};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -57,32 +58,6 @@ impl Address {
             bytes: start + bytes.start..start + bytes.end,
             is_write,
         })
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Memory {
-    Global(Buffer),
-    Shared,
-    /// Stands for all that libraries and the host may touch.
-    Outside,
-}
-
-#[derive(Clone)]
-pub(crate) struct Access {
-    pub memory: Memory,
-    pub bytes: Range<usize>,
-    pub is_write: bool,
-}
-
-impl Access {
-    pub const OUTSIDE: Self = Self { memory: Memory::Outside, bytes: 0..1, is_write: true };
-
-    pub fn conflicts(&self, other: &Access) -> bool {
-        self.memory == other.memory
-            && (self.is_write || other.is_write)
-            && self.bytes.start < other.bytes.end
-            && other.bytes.start < self.bytes.end
     }
 }
 
@@ -141,20 +116,6 @@ impl Frame {
         };
         call.arguments.iter().map(find).collect()
     }
-}
-
-/// What a kernel touches, if its buffers lie at `addresses`.
-pub(crate) fn accesses(kernel: &plan::Kernel, addresses: &[Address]) -> Vec<Access> {
-    let nest = &kernel.nest;
-    let access =
-        |(buffer, offset, element, is_write): (plan::BufferId, &plan::Index, hlox_ir::ElementType, bool)| {
-            let ((low, high), size) = (offset.range(&nest.extents), kernel.bytes[buffer.number()]);
-            let bytes = low.max(0) as usize * element.bytes()..(high + 1).max(0) as usize * element.bytes();
-            // A load outside its buffer reads the first element instead.
-            let is_inside = low >= 0 && bytes.end <= size;
-            addresses[buffer.number()].access(if is_inside { bytes } else { 0..size }, is_write)
-        };
-    nest.accesses().filter_map(access).collect()
 }
 
 /// Whether a buffer of this size could be a scalar.

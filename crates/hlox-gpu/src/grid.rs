@@ -5,8 +5,9 @@ use indexmap::IndexSet;
 use rustc_hash::FxBuildHasher;
 
 use crate::Place;
+use crate::access::{self, Memory};
 use crate::block::{Block, Built};
-use crate::frame::{self, Address, Frame};
+use crate::frame::{Address, Frame};
 use crate::memory::{Pointer, alignment_of};
 use crate::stage::{self, schedule};
 use crate::thread::Thread;
@@ -60,8 +61,8 @@ pub(crate) fn build(program: &plan::Program, launch: &Launch, frame: &Frame, has
     block.shared.bytes = launch.scratch_bytes;
     for (call, kernel, length) in calls() {
         let addresses = frame.arguments(call, Address::Shared(0));
-        let mut accesses = frame::accesses(kernel, &addresses);
-        accesses.retain(|access| access.memory != frame::Memory::Shared);
+        let mut accesses = access::of_kernel(kernel, &addresses);
+        accesses.retain(|access| access.memory != Memory::Shared);
         let mut pointers = block.pointers(kernel, &addresses);
         for (slot, argument) in call.arguments.iter().enumerate() {
             let &Argument::Scratch { unit_bytes, .. } = argument else { continue };

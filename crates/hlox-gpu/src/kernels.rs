@@ -5,10 +5,10 @@ use std::rc::Rc;
 use hlox_plan::{self as plan, Launch};
 use rustc_hash::FxHashMap;
 
-use crate::Kernel;
 use crate::block::Built;
 use crate::frame::Frame;
 use crate::grid::{self, Shape};
+use crate::{Kernel, MAX_ARGUMENTS};
 
 /// A launch's kernel is built last, once it is known whether any use of it has instances.
 enum Source<'p> {
@@ -25,7 +25,7 @@ enum Source<'p> {
 pub(crate) struct Kernels<'p> {
     sources: Vec<(&'static str, Source<'p>)>,
     by_shape: FxHashMap<Shape, usize>,
-    by_code: FxHashMap<(String, usize), usize>,
+    by_code: FxHashMap<(String, [usize; 3]), usize>,
 }
 
 impl<'p> Kernels<'p> {
@@ -50,7 +50,8 @@ impl<'p> Kernels<'p> {
     }
 
     pub fn of_code(&mut self, built: Built, name: &'static str, blocks: usize) -> usize {
-        *self.by_code.entry((built.function.to_string(), built.threads)).or_insert_with(|| {
+        let sizes = [built.threads, built.shared_bytes, built.arguments.len()];
+        *self.by_code.entry((built.function.to_string(), sizes)).or_insert_with(|| {
             self.sources.push((name, Source::Built(built, blocks)));
             self.sources.len() - 1
         })
@@ -76,7 +77,7 @@ impl<'p> Kernels<'p> {
             let mut function = hlox_codegen::without_exponent_ops(function);
             stats += hlox_kernel::optimize(&mut function);
             debug_assert_eq!(hlox_kernel::verify(&function), Ok(()), "{function}");
-            let arguments = (arguments.len() * instances).max(1);
+            let arguments = (arguments.len() * instances).clamp(1, MAX_ARGUMENTS);
             Kernel {
                 name: format!("{name}_{number}"),
                 function,

@@ -6,11 +6,15 @@
 //! | `block` | Stages in turn, with the barriers between them |
 //! | `grid`, `resident` | The two kinds of kernel: a block for each task of a launch, or whole loops in one block |
 //! | `cost`, `steps` | Which kind each step gets, and which steps share a launch |
+//! | `frame`, `access`, `order` | Where buffers lie, what each step touches, and so which must wait for which |
+//! | `arguments` | Launches with more addresses than a kernel can be passed |
 //! | `sort` | The kernels of sorts and top-k |
 //! | `ptx` | Instruction selection |
 //!
 //! Nothing here needs a GPU or its driver.
 
+mod access;
+mod arguments;
 mod block;
 mod compile;
 mod cost;
@@ -42,8 +46,8 @@ pub enum Error {
     Plan(#[from] hlox_plan::PlanError),
     #[error("with its calls inlined, the program has more than the {0} steps that a GPU's may have")]
     TooManySteps(usize),
-    #[error("a kernel would need {0} blocks, which is more than a GPU can launch")]
-    TooManyBlocks(usize),
+    #[error("an array of {bytes} bytes is too large for a GPU")]
+    TooLarge { bytes: usize },
     #[error("the program is for several devices, and hlox uses one GPU")]
     SeveralDevices,
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::frame::{Access, Memory};
+use crate::access::{Access, Memory};
 
 /// The latest users of the bytes from one key of the map to the next.
 #[derive(Clone, Default)]
@@ -19,8 +19,10 @@ pub(crate) fn predecessors<'a>(steps: impl Iterator<Item = &'a [Access]>) -> Vec
         for &Access { memory, ref bytes, is_write } in accesses {
             let [start, end] = [bytes.start, bytes.end].map(|edge| (memory, edge));
             for edge in [start, end] {
-                let users = spans.range((memory, 0)..=edge).next_back().map(|(_, users)| users.clone());
-                spans.insert(edge, users.unwrap_or_default());
+                if !spans.contains_key(&edge) {
+                    let users = spans.range((memory, 0)..edge).next_back().map(|(_, users)| users.clone());
+                    spans.insert(edge, users.unwrap_or_default());
+                }
             }
             if is_write {
                 for (_, users) in spans.extract_if(start..end, |_, _| true) {

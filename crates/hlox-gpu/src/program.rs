@@ -17,6 +17,8 @@ pub struct Program {
     /// The ops that are left to a library or the host.
     pub calls: Vec<HostCall>,
     pub arena_bytes: usize,
+    /// Whether it has a loop of unknown length, or one that should take seconds.
+    pub may_be_endless: bool,
     /// Counts of what planning and lowering did, by name.
     pub stats: Vec<(&'static str, usize)>,
 }
@@ -31,7 +33,7 @@ pub struct Kernel {
     pub threads: usize,
     /// Dynamic shared memory. Above 48 KiB, the driver must be told before a launch.
     pub shared_bytes: usize,
-    /// At least 1. A launch may give fewer, and the rest is then never read.
+    /// From 1 to [`MAX_ARGUMENTS`]. A launch may give fewer, and the rest is then never read.
     pub arguments: usize,
     /// Whether its blocks are so few that each may use all of a multiprocessor's registers.
     pub has_few_blocks: bool,
@@ -46,6 +48,8 @@ pub enum Buffer {
     Constant(usize),
     /// One run's working memory, which starts undefined.
     Arena,
+    /// A word that the host may set during a run, to end its loops. It is null if nobody will.
+    Stop,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -7,14 +7,14 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
 
-use hlox_ir::TensorType;
 use hlox_plan::{self as plan, Invocation, Mode, Staging};
-
 use rustc_hash::FxHashMap;
 
+use crate::access::{self, Access, Memory};
+use crate::arguments::{self, ENTRY_BYTES, PASSED};
 use crate::block::Built;
 use crate::cost::{Cost, Costs};
-use crate::frame::{self, Access, Address, Frame};
+use crate::frame::{Address, Frame};
 use crate::kernels::Kernels;
 use crate::order::{self, Frontier};
 use crate::routine::{Operand, Routine};
@@ -28,17 +28,18 @@ const MAX_RUN_SIZE: usize = 3000;
 const MAX_BLOCKS: usize = i32::MAX as usize;
 /// Calls are inlined, so shared callees could make a program's steps grow exponentially.
 const MAX_STEPS: usize = 1 << 22;
-/// The flag of a loop lies after the plan's arena, and the routines' scratch memory after that.
+/// After the plan's arena come a loop's flag, the routines' scratch memory, and tables of arguments.
 const FLAG_BYTES: usize = 256;
 
 pub(crate) struct Sequencer<'p> {
     program: &'p plan::Program,
-    costs: Costs<'p>,
+    pub costs: Costs<'p>,
     pub kernels: Kernels<'p>,
     /// For each of the plan's host calls: the kernels that do its work, or else its number among
     /// those that remain.
     calls: &'p [Result<Routine, usize>],
     flag: Place,
+    pub arena_bytes: usize,
     steps: usize,
 }
 
@@ -52,25 +53,18 @@ struct Item<'p> {
 
 type Placed = (Step, Vec<Access>);
 
-/// The size of an arena that also holds a loop's flag and any routine's scratch memory.
-pub(crate) fn arena_bytes(program: &plan::Program, calls: &[Result<Routine, usize>]) -> usize {
-    let scratch = calls.iter().flatten().map(|routine| routine.scratch_bytes).max();
-    flag(program).offset + FLAG_BYTES + scratch.unwrap_or(0)
-}
-
-fn flag(program: &plan::Program) -> Place {
-    let own = program.procedures.last().map_or(0, |main| main.arena_bytes);
-    Place { buffer: Buffer::Arena, offset: own.next_multiple_of(FLAG_BYTES) }
-}
-
 impl<'p> Sequencer<'p> {
     pub fn new(program: &'p plan::Program, calls: &'p [Result<Routine, usize>]) -> Self {
+        let own_bytes = program.procedures.last().map_or(0, |main| main.arena_bytes);
+        let flag = Place { buffer: Buffer::Arena, offset: own_bytes.next_multiple_of(FLAG_BYTES) };
+        let scratch_bytes = calls.iter().flatten().map(|routine| routine.scratch_bytes).max().unwrap_or(0);
         Self {
             program,
             costs: Costs::new(program),
             kernels: Kernels::default(),
             calls,
-            flag: flag(program),
+            flag,
+            arena_bytes: flag.offset + FLAG_BYTES + scratch_bytes,
             steps: 0,
         }
     }
@@ -83,13 +77,33 @@ impl<'p> Sequencer<'p> {
     ) -> Result<(Sequence, Vec<Access>), Error> {
         let mut items = Vec::new();
         frames.into_iter().try_for_each(|frame| self.collect(procedure, frame, &mut items))?;
-        let placed = self.arrange(&items)?;
+        let mut placed = Vec::new();
+        self.arrange(&items)?.into_iter().for_each(|own| self.with_table(own, &mut placed));
         let after = order::predecessors(placed.iter().map(|(_, accesses)| &accesses[..]));
         let (steps, accesses): (Vec<_>, Vec<_>) = placed.into_iter().unzip();
         Ok((
             steps.into_iter().zip(after).map(|(step, after)| Node { step, after }).collect(),
             accesses.concat(),
         ))
+    }
+
+    /// Places a step, after the launches that fill its table of arguments if it needs one.
+    fn with_table(&mut self, (mut step, mut accesses): Placed, placed: &mut Vec<Placed>) {
+        if let Step::Launch(Launch { arguments, instances: 1, .. }) = &mut step
+            && arguments.len() > PASSED
+        {
+            let later = arguments.split_off(PASSED);
+            let table = Address::from(Place { buffer: Buffer::Arena, offset: self.arena_bytes });
+            for (number, places) in later.chunks(PASSED).enumerate() {
+                let entries = table.plus(number * PASSED * ENTRY_BYTES);
+                let fill = self.launch_of(arguments::filler(places, entries.place()), "table", 1);
+                placed.push((fill, Vec::from_iter(entries.access(0..places.len() * ENTRY_BYTES, true))));
+            }
+            arguments.push(table.place());
+            accesses.extend(table.access(0..later.len() * ENTRY_BYTES, false));
+            self.arena_bytes += later.len() * ENTRY_BYTES;
+        }
+        placed.push((step, accesses));
     }
 
     fn collect(
@@ -109,7 +123,8 @@ impl<'p> Sequencer<'p> {
                     self.collect(self.procedure(callee), self.frame(callee, &frame), items)?
                 }
                 _ => {
-                    let (cost, accesses) = (self.costs.step(step), self.accesses(step, &frame));
+                    let (cost, accesses) =
+                        (self.costs.step(step), access::of_step(&self.costs, step, &frame));
                     items.push(Item { step, frame: frame.clone(), cost, accesses });
                 }
             }
@@ -125,67 +140,6 @@ impl<'p> Sequencer<'p> {
         let [parameters, results] =
             [&callee.parameters, &callee.results].map(|places| caller.find_all(places));
         Frame::outer(self.procedure(callee), parameters, results, caller.arena_of(callee))
-    }
-
-    /// At least all that a step touches.
-    fn accesses(&self, step: &plan::Step, frame: &Frame) -> Vec<Access> {
-        let whole =
-            |places: &[plan::Place], types: &[TensorType], strides: &[usize], more: usize, is_write| {
-                let bytes = |number: usize| {
-                    types[number].bytes() + strides.get(number).map_or(0, |stride| more * stride)
-                };
-                (0..types.len())
-                    .filter_map(|number| frame.find(places[number]).access(0..bytes(number), is_write))
-                    .collect::<Vec<_>>()
-            };
-        let invoked = |callee: &Invocation, strides: &[usize], count: usize| {
-            let (procedure, results) =
-                (self.procedure(callee), strides.get(callee.parameters.len()..).unwrap_or(&[]));
-            let mut all = whole(&callee.parameters, &procedure.parameter_types, strides, count - 1, false);
-            all.extend(whole(&callee.results, &procedure.result_types, results, count - 1, true));
-            all.extend(frame.arena_of(callee).access(0..count * procedure.arena_bytes, true));
-            all.extend(self.costs.callee(callee).calls_out.then_some(Access::OUTSIDE));
-            all
-        };
-        match step {
-            plan::Step::Launch(launch) => {
-                let of_call = |call: &plan::KernelCall| {
-                    frame::accesses(
-                        &self.program.kernels[call.kernel],
-                        &frame.arguments(call, Address::Shared(0)),
-                    )
-                };
-                launch
-                    .calls
-                    .iter()
-                    .flat_map(of_call)
-                    .filter(|access| access.memory != frame::Memory::Shared)
-                    .collect()
-            }
-            plan::Step::Host { call, inputs, outputs } => {
-                let plan::HostCall { operands, results, .. } = &self.program.host_calls[*call];
-                [
-                    whole(inputs, operands, &[], 0, false),
-                    whole(outputs, results, &[], 0, true),
-                    vec![Access::OUTSIDE],
-                ]
-                .concat()
-            }
-            plan::Step::While { condition, body, .. } => {
-                let mut all = invoked(body, &[], 1);
-                let spares = body.parameters.iter().rev().zip(self.procedure(body).spare_bytes.iter().rev());
-                all.extend(spares.filter_map(|(&spare, &bytes)| frame.find(spare).access(0..bytes, true)));
-                all.extend(frame.arena_of(condition).access(0..self.procedure(condition).arena_bytes, true));
-                all.extend(self.costs.callee(condition).calls_out.then_some(Access::OUTSIDE));
-                all
-            }
-            plan::Step::Case { index, branches } => {
-                let own = frame.find(*index).access(0..size_of::<i32>(), false);
-                branches.iter().flat_map(|branch| invoked(branch, &[], 1)).chain(own).collect()
-            }
-            plan::Step::Call(callee) => invoked(callee, &[], 1),
-            plan::Step::Map { callee, count, strides } => invoked(callee, strides, *count),
-        }
     }
 
     /// Takes all the small steps that can run, then all the others that can, and so on.
@@ -243,7 +197,7 @@ impl<'p> Sequencer<'p> {
             }
             let threads = own.iter().map(|item| item.cost.threads).fold(32, usize::max);
             let built =
-                resident::sequence(self.program, threads, own.iter().map(|item| (item.step, &*item.frame)));
+                resident::sequence(&self.costs, threads, own.iter().map(|item| (item.step, &*item.frame)));
             placed.push((
                 self.launch_of(built, "block", 1),
                 own.iter().flat_map(|item| item.accesses.clone()).collect(),
@@ -298,7 +252,8 @@ impl<'p> Sequencer<'p> {
 
     fn grid(&mut self, launch: &'p plan::Launch, frame: &Rc<Frame>) -> Result<Launch, Error> {
         if launch.tasks() > MAX_BLOCKS {
-            return Err(Error::TooManyBlocks(launch.tasks()));
+            let sizes = launch.calls.iter().flat_map(|call| &self.program.kernels[call.kernel].bytes);
+            return Err(Error::TooLarge { bytes: sizes.copied().max().unwrap_or(0) });
         }
         let (shape, arguments) = grid::shape(launch, frame);
         let kernel = self.kernels.of_launch(shape, launch, frame, self.name(launch));
@@ -328,7 +283,7 @@ impl<'p> Sequencer<'p> {
     ) -> Result<Sequence, Error> {
         let (sequence, touched) = self.sequence(self.procedure(callee), frames)?;
         let is_beyond = |access: &Access| {
-            access.memory == frame::Memory::Global(Buffer::Arena) && access.bytes.end > self.flag.offset
+            access.memory == Memory::Global(Buffer::Arena) && access.bytes.end > self.flag.offset
         };
         accesses.extend(touched.into_iter().filter(is_beyond));
         Ok(sequence)
@@ -372,7 +327,7 @@ impl<'p> Sequencer<'p> {
             plan::Step::Map { callee, count, strides } => {
                 let threads = self.costs.callee(callee).threads.clamp(32, 256);
                 self.launch_of(
-                    resident::chunks(self.program, threads, callee, strides, frame),
+                    resident::chunks(&self.costs, threads, callee, strides, frame),
                     "chunks",
                     *count,
                 )

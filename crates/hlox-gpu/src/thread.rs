@@ -34,8 +34,7 @@ impl Thread for Builder {
     }
 
     fn argument(&mut self, position: usize) -> Value {
-        let position = self.int(Kind::I32, position as i64);
-        self.gpu(GpuOp::Argument, &[position], Type::ADDRESS)
+        crate::arguments::fetch(self, position)
     }
 
     fn shared(&mut self, offset: usize) -> Value {

@@ -37,6 +37,8 @@ pub enum GpuOp {
     /// `[address, value]`: combines an integer into memory as one step, and gives nothing. The op is
     /// `Add`, a bitwise one, or a minimum or maximum.
     Atomic(BinaryOp),
+    /// `[address]`: the `I32` that is now in a word which the host may change, or 0 if the address is null.
+    Poll,
     /// `[address]`: the warp loads four 8x8 matrices of 16-bit elements from shared memory, as PTX's
     /// `ldmatrix.x4` does. The result is an `I32x4`.
     LoadMatrices { transposed: bool },
@@ -74,10 +76,10 @@ impl GpuOp {
         !self.has_value()
     }
 
-    /// Whether threads run the op together, so that it must stay where it is.
-    pub fn is_collective(self) -> bool {
+    /// Whether the op must stay where it is, because threads run it together or it matters when they do.
+    pub fn is_pinned(self) -> bool {
         use GpuOp::*;
-        matches!(self, Barrier | WarpBarrier | Exchange(_) | LoadMatrices { .. } | MultiplyMatrices(_))
+        matches!(self, Barrier | WarpBarrier | Exchange(_) | Poll | LoadMatrices { .. } | MultiplyMatrices(_))
     }
 
     pub(crate) fn is_well_typed(self, args: &[Type], ty: Type) -> bool {
@@ -95,6 +97,7 @@ impl GpuOp {
                 let is_known = op.is_bitwise() || matches!(op, Add | Min | Max | MinUnsigned | MaxUnsigned);
                 is_known && *value == ty && !ty.is_vector() && ty.kind.is_integer()
             }
+            (Self::Poll, [Type::ADDRESS]) => ty == NUMBER,
             (Self::LoadMatrices { .. }, [Type::ADDRESS]) => ty == vector(Kind::I32, 4),
             (Self::MultiplyMatrices(_), _) => {
                 args == [vector(Kind::I32, 4), vector(Kind::I32, 2), ty] && ty == vector(Kind::F32, 4)

@@ -269,7 +269,7 @@ impl Op {
     pub fn has_effect(&self) -> bool {
         match self {
             Op::Prefetch { .. } => true,
-            Op::Gpu(op) if op.is_collective() => true,
+            Op::Gpu(op) if op.is_pinned() => true,
             _ => self.writes_memory(),
         }
     }

@@ -3,11 +3,11 @@
 use hlox_ir::ElementType;
 use hlox_kernel::{Builder, Kind, Value};
 use hlox_math::Element;
-use hlox_plan::{AxisSet, Elementwise, Expr, ExprId, Kernel, Nest, Schedule, Target, Typed};
+use hlox_plan::{AxisSet, BufferId, ExprId, Index, Kernel, Nest, Schedule, Target};
 use smallvec::SmallVec;
 
 use crate::control::Emits;
-use crate::elements::real;
+use crate::expressions::{Known, Point, evaluate};
 use crate::linear::Linear;
 
 /// How many points are evaluated at once: `active` of them, in as many vectors of `lanes` as that takes.
@@ -45,14 +45,36 @@ pub(crate) struct Emitter<'a> {
     pub accumulated: Vec<Element>,
     /// Comparisons that are known to hold here.
     pub assumed: Vec<ExprId>,
-    known: Vec<Option<Element>>,
-    /// The entries of `known`, oldest first.
-    trail: Vec<ExprId>,
+    known: Known,
 }
 
 impl Emits for Emitter<'_> {
     fn builder(&mut self) -> &mut Builder {
         self.b
+    }
+}
+
+impl Point for Emitter<'_> {
+    fn known(&mut self) -> &mut Known {
+        &mut self.known
+    }
+
+    fn accumulator(&self, number: usize) -> Element {
+        self.accumulated[number]
+    }
+
+    fn coordinate(&mut self, index: &Index, kind: Kind) -> Value {
+        let linear = self.linear(index);
+        self.materialize(&linear, kind)
+    }
+
+    fn is_within(&mut self, index: &Index, extent: i64) -> Value {
+        let linear = self.linear(index);
+        self.within(&linear, extent)
+    }
+
+    fn loaded(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Element {
+        self.load(buffer, index, element)
     }
 }
 
@@ -71,8 +93,7 @@ impl<'a> Emitter<'a> {
             bound: 0,
             accumulated: Vec::new(),
             assumed: Vec::new(),
-            known: vec![None; nest.exprs.count()],
-            trail: Vec::new(),
+            known: Known::new(nest),
         }
     }
 
@@ -89,9 +110,9 @@ impl<'a> Emitter<'a> {
 
     /// Runs `body`, and then forgets the axes that it bound and the values that it computed.
     pub fn scoped<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
-        let (mark, bound, span) = (self.trail.len(), self.bound, self.span);
+        let (mark, bound, span) = (self.known.mark(), self.bound, self.span);
         let result = body(self);
-        self.trail.drain(mark..).for_each(|id| self.known[id.number()] = None);
+        self.known.forget_since(mark);
         (self.bound, self.span) = (bound, span);
         result
     }
@@ -118,39 +139,7 @@ impl<'a> Emitter<'a> {
     }
 
     pub fn value(&mut self, id: ExprId) -> Element {
-        if let Some(known) = self.known[id.number()] {
-            return known;
-        }
-        let Typed { expr, element, .. } = &self.nest.exprs[id];
-        let value = match expr {
-            Expr::Constant(bits) => hlox_math::constant(self.b, *element, *bits),
-            Expr::Accumulated(number) => self.accumulated[*number],
-            Expr::Coordinate(index) => {
-                let linear = self.linear(index);
-                Element::Real(self.materialize(&linear, hlox_math::register_kind(*element)))
-            }
-            Expr::Within(index, extent) => {
-                let linear = self.linear(index);
-                Element::Real(self.within(&linear, *extent))
-            }
-            Expr::Load(buffer, index) | Expr::Previous(buffer, index) => self.load(*buffer, index, *element),
-            Expr::Apply(op, operands) => self.apply(*op, operands),
-        };
-        self.known[id.number()] = Some(value);
-        self.trail.push(id);
-        value
-    }
-
-    fn apply(&mut self, op: Elementwise, operands: &[ExprId]) -> Element {
-        // Away from a pad's edges, only one side is evaluated.
-        if op == Elementwise::Select {
-            let condition = real(self.value(operands[0]));
-            if let Some(holds) = self.b.constant(condition) {
-                return self.value(operands[if holds != 0 { 1 } else { 2 }]);
-            }
-        }
-        let values: SmallVec<[Element; 3]> = operands.iter().map(|&operand| self.value(operand)).collect();
-        hlox_math::apply(self.b, &op.op(), self.element(operands[operands.len() - 1]), &values)
+        evaluate(self, self.nest, id)
     }
 
     pub fn element(&self, id: ExprId) -> ElementType {

@@ -10,6 +10,7 @@ pub mod control;
 mod driver;
 pub mod elements;
 mod emitter;
+pub mod expressions;
 mod launch;
 mod linear;
 mod load;

@@ -30,7 +30,7 @@ thread_local! {
     static FLAG: Cell<*const AtomicBool> = const { Cell::new(&NEVER) };
 }
 
-/// Calls `work`. Once `flag` is set, each run on a CPU that `work` makes from this thread soon ends
+/// Calls `work`. Once `flag` is set, each run that `work` makes from this thread soon ends
 /// with an error, however long its loops are. Its outputs then hold unspecified values. A compile
 /// ends before its next stage or kernel.
 pub fn with_stop_flag<T>(flag: &AtomicBool, work: impl FnOnce() -> T) -> T {

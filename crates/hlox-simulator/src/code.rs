@@ -90,13 +90,11 @@ pub struct Transfer {
     pub element_bytes: usize,
     /// For a load: the width that the element's sign is extended to.
     pub signed_bits: Option<u32>,
-    /// For a load: a promise that nothing writes the memory during the launch.
-    pub is_constant: bool,
 }
 
 impl Transfer {
     pub fn new(space: Space, offset: i64, element_bytes: usize) -> Self {
-        Self { space, offset, element_bytes, signed_bits: None, is_constant: false }
+        Self { space, offset, element_bytes, signed_bits: None }
     }
 }
 
@@ -121,6 +119,8 @@ pub enum Operation {
     Store(Transfer),
     /// `[address, operand]`: replaces the element by a function of it and the operand.
     Atomic(Transfer, Lanewise),
+    /// `[address]`: a volatile load of a word in the host's memory.
+    Poll,
     Jump(usize),
     Exit,
     /// Waits for all of the block's threads.

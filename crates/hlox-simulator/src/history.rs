@@ -17,8 +17,6 @@ pub enum Scope {
     Thread,
     Warp,
     Block,
-    /// No barrier orders the access.
-    Launch,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -90,8 +88,7 @@ impl Clock {
         if earlier.time < horizon {
             return true;
         }
-        if earlier.time < self.block_start || earlier.scope == Scope::Launch || access.scope == Scope::Launch
-        {
+        if earlier.time < self.block_start {
             return false;
         }
         let scope = earlier.scope.max(access.scope);

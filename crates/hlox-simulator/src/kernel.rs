@@ -165,8 +165,19 @@ impl<'a> Translator<'a> {
             Op::Select => Operation::Select,
             _ => Operation::Lanewise(lanewise(&inst.op, self.function.ty(inst.args[0]).kind, inst.ty.kind)),
         };
-        self.push(operation, &results, &args);
+        if matches!(operation, Operation::Poll) {
+            self.poll_unless_null(results[0], args[0]);
+        } else {
+            self.push(operation, &results, &args);
+        }
         Ok(())
+    }
+
+    fn poll_unless_null(&mut self, result: Register, address: Register) {
+        let zero = self.code.constant(0);
+        self.push(Operation::Move, &[result], &[zero]);
+        self.push(Operation::Poll, &[result], &[address]);
+        self.code.instructions.last_mut().expect("it was just added").guard = Some((address, true));
     }
 
     fn constant(&mut self, bits: u64, args: &mut Registers) -> Operation {
@@ -196,6 +207,7 @@ impl<'a> Translator<'a> {
                 Partner::Below => Shuffle::Up,
             })),
             GpuOp::RoundToBf16 => Operation::Lanewise(lanewise(&Op::Gpu(op), kind, kind)),
+            GpuOp::Poll => Operation::Poll,
             GpuOp::Pack => Operation::Move,
             GpuOp::Atomic(op) => {
                 Operation::Atomic(at_address(Access::Full.bytes(kind)), lanewise(&Op::Binary(op), kind, kind))

@@ -1,6 +1,7 @@
 //! The simulated device's memory. Every access is checked, and every byte knows whether it is defined.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use crate::Footprint;
 use crate::history::{Clock, History};
@@ -95,6 +96,8 @@ pub struct Memory {
     pub(crate) clock: Clock,
     /// What has been used since this was last taken.
     pub footprint: Footprint,
+    /// The host's memory that kernels can poll, at the host's own addresses.
+    pub mapped: Vec<&'static [AtomicU32]>,
 }
 
 #[derive(Default)]
@@ -195,6 +198,12 @@ impl Memory {
         target.bytes[range.clone()].copy_from_slice(&data);
         target.undefined[range].copy_from_slice(&undefined);
         Ok(())
+    }
+
+    pub(crate) fn host_word(&self, address: u64) -> Result<u32, String> {
+        let word = self.mapped.iter().copied().flatten().find(|word| word.as_ptr().addr() as u64 == address);
+        word.map(|word| word.load(Relaxed))
+            .ok_or_else(|| format!("{address:#x} is no word that the host has mapped"))
     }
 
     pub(crate) fn end_launch(&mut self) {

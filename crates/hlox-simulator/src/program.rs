@@ -57,6 +57,7 @@ impl Run<'_> {
             Buffer::Result(number) => self.results[number],
             Buffer::Constant(number) => self.constants[number],
             Buffer::Arena => self.arena,
+            Buffer::Stop => 0,
         };
         start + place.offset as u64
     }

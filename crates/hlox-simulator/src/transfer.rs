@@ -48,18 +48,38 @@ impl Warp {
         context: &mut Context,
     ) -> Result<(), LaneFault> {
         let bytes = transfer.element_bytes;
-        let scope = if transfer.is_constant { Scope::Launch } else { Scope::Thread };
         let place = (transfer, address, bytes * results.len());
-        self.access(place, (scope, Action::Read), active, context, |registers, lane, contents, offset| {
-            for (position, &result) in results.iter().enumerate() {
-                let (mut bits, is_undefined) = contents.element(offset + position * bytes, bytes);
-                if let Some(width) = transfer.signed_bits {
-                    let spare = 64 - 8 * bytes;
-                    bits = ((bits << spare) as i64 >> spare) as u64 & u64::MAX >> (64 - width);
+        self.access(
+            place,
+            (Scope::Thread, Action::Read),
+            active,
+            context,
+            |registers, lane, contents, offset| {
+                for (position, &result) in results.iter().enumerate() {
+                    let (mut bits, is_undefined) = contents.element(offset + position * bytes, bytes);
+                    if let Some(width) = transfer.signed_bits {
+                        let spare = 64 - 8 * bytes;
+                        bits = ((bits << spare) as i64 >> spare) as u64 & u64::MAX >> (64 - width);
+                    }
+                    registers.set_lane(result, lane, bits, is_undefined);
                 }
-                registers.set_lane(result, lane, bits, is_undefined);
-            }
-        })
+            },
+        )
+    }
+
+    pub fn poll(
+        &mut self,
+        result: Register,
+        address: Register,
+        active: Mask,
+        context: &Context,
+    ) -> Result<(), LaneFault> {
+        self.registers.require_defined(address, active, "address")?;
+        for lane in lanes_of(active) {
+            let word = context.memory.global.host_word(self.registers.bits(address)[lane]);
+            self.registers.set_lane(result, lane, word.map_err(|reason| (lane, reason))?.into(), false);
+        }
+        Ok(())
     }
 
     pub fn store(

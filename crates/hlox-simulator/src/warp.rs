@@ -146,6 +146,7 @@ impl Warp {
             Operation::Load(transfer) => self.load(transfer, results, args[0], active, context)?,
             Operation::Store(transfer) => self.store(transfer, args[0], &args[1..], active, context)?,
             Operation::Atomic(transfer, update) => self.update(transfer, update, args, active, context)?,
+            Operation::Poll => self.poll(results[0], args[0], active, context)?,
             Operation::Warp(collective) => self.cooperate(collective, results, args, context)?,
             Operation::Signal => {
                 args.iter().try_for_each(|&arg| self.registers.require_defined(arg, active, "argument"))?;

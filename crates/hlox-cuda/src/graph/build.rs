@@ -180,7 +180,7 @@ impl Builder<'_> {
         address: Operand,
         number: usize,
     ) -> Result<Cursor> {
-        let arguments = vec![Operand::fixed(handle), address, Operand::fixed(number as u64)];
+        let arguments = vec![Operand::fixed(handle), address, Operand::fixed(number as u64), Operand::STOP];
         self.launch(at, Arc::new(Launch { kernel, grid: [1, 1], arguments }))
     }
 

@@ -20,7 +20,7 @@ impl Conditions {
 
     fn assemble(current: &Current) -> Result<Self> {
         let module = Module::assemble(current, include_str!("conditions.ptx"))?;
-        let kernel = |name| module.kernel(name, 1, 0, 3);
+        let kernel = |name| module.kernel(name, 1, 0, 4);
         Ok(Self {
             test_flag: kernel("test_flag")?,
             choose_branch: kernel("choose_branch")?,

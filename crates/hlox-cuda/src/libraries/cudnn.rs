@@ -44,8 +44,8 @@ pub(super) struct Convolution {
     workspace_bytes: usize,
 }
 
-/// cuDNN opens two other libraries by name, and looks for them where the wheels no longer put them.
-/// It does without the second, at the cost of some kernels.
+/// cuDNN opens two other libraries by name, which its older wheels look for in the wrong folders.
+/// It does without NVRTC, at the cost of some kernels.
 fn open_cudnn() -> Result<libloading::Library> {
     static COMPILER: OnceLock<Result<libloading::Library>> = OnceLock::new();
     let cudnn = open("cuDNN", "libcudnn.so.9")?;

@@ -116,7 +116,7 @@ unsafe fn fill(session: &Session, kernel: Kernel, array: Address, count: usize, 
     let arguments = [array, count as u64].into_iter().chain(others).map(Operand::fixed).collect();
     let launch = Launch { kernel, grid: [count.div_ceil(THREADS) as u32, 1], arguments };
     // SAFETY: the kernel writes `count` numbers.
-    unsafe { launch.queue(&Operands::new(0, std::iter::empty()), session.stream) }
+    unsafe { launch.queue(&Operands::new(0, 0, std::iter::empty()), session.stream) }
 }
 
 impl Kernels {

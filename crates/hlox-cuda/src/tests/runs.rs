@@ -1,6 +1,9 @@
 //! Graphs, control flow and memory. A transform or a factorisation keeps a loop from becoming one kernel.
 
+use std::sync::atomic::AtomicBool;
+
 use hlox_ir::ElementType::I32;
+use hlox_runtime::with_stop_flag;
 
 use super::*;
 use crate::Error;
@@ -101,15 +104,53 @@ fn an_index_out_of_range_takes_the_last_branch() {
     assert_eq!(launches_and_waits(&check(&module, &[0, 1, 2, 3, -1, i32::MIN])), [6, 0]);
 }
 
-#[test]
-fn the_host_drives_a_loop_that_needs_it() {
-    let body = "%square = stablehlo.reshape %anow : (T) -> tensor<2x2xcomplex<f32>>
+const ON_HOST: &str = "%square = stablehlo.reshape %anow : (T) -> tensor<2x2xcomplex<f32>>
         %form = stablehlo.custom_call @hlox_schur(%square) {mhlo.backend_config = {compute_schur_vectors = false}}
           : (tensor<2x2xcomplex<f32>>) -> tensor<2x2xcomplex<f32>>
         %flat = stablehlo.reshape %form : (tensor<2x2xcomplex<f32>>) -> T
         %anext = stablehlo.add %flat, %x : T";
-    let module = program(&format!("{} return %a#1 : T", counted("a", "%n", body)));
+
+#[test]
+fn the_host_drives_a_loop_that_needs_it() {
+    let module = program(&format!("{} return %a#1 : T", counted("a", "%n", ON_HOST)));
     assert_eq!(statistic(&check(&module, &[2]), "host-waits"), 3 + 2);
+}
+
+/// Ops that make `%{name}next` of `%{name}now`, and that one block can do.
+fn in_block(name: &str) -> String {
+    format!(
+        "%{name}turned = stablehlo.reverse %{name}now, dims = [0] : T
+         %{name}next = stablehlo.add %{name}turned, %x : T\n"
+    )
+}
+
+#[test]
+fn a_stop_flag_ends_every_kind_of_loop() {
+    let nested =
+        format!("{} %anext = stablehlo.subtract %b#1, %anow : T", counted("b", "%n", &in_block("b")));
+    let after_block = format!("{nested} \n {}", step("anext", "alast"))
+        .replace("%anext", "%amid")
+        .replace("%alast", "%anext");
+    for body in [in_block("a"), nested, step("anow", "anext"), after_block, ON_HOST.into()] {
+        for limit in ["%n", "%most"] {
+            let most = format!("%most = stablehlo.constant dense<{}> : tensor<i32>", i32::MAX);
+            let module = program(&format!("{most} {} return %a#1 : T", counted("a", limit, &body)));
+            let x = whole_numbers(&mut fastrand::Rng::with_seed(6), module.main.parameter_types()[0].clone());
+            let inputs = upload(&[x, Literal::scalar(I32, Scalar::Integer(i32::MAX.into()))]);
+            let executable = compile(&module);
+            let outcome = with_stop_flag(&AtomicBool::new(true), || executable.run(inputs));
+            assert!(matches!(outcome, Err(Error::Stopped)), "{module}");
+        }
+    }
+}
+
+#[test]
+fn a_loop_that_polls_goes_on_where_it_was() {
+    for (body, trips) in [(in_block("a"), 12_000), (step("anow", "anext"), 3)] {
+        let module = program(&format!("{} return %a#1 : T", counted("a", "%n", &body)));
+        with_stop_flag(&AtomicBool::new(false), || check(&module, &[trips, 1]));
+        check(&module, &[trips]);
+    }
 }
 
 #[test]

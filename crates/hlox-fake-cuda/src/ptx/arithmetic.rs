@@ -91,13 +91,6 @@ fn float(name: &str, modifiers: &[&str], ty: Type) -> Option<Lanewise> {
     fn rounded(ty: Type, function: impl Fn([f64; 3]) -> f64 + Send + Sync + 'static) -> Lanewise {
         Lanewise::new(move |[a, b, c]| Some(ty.rounded(function([ty.float(a), ty.float(b), ty.float(c)]))))
     }
-    let extreme = |wanted: Ordering, spreads_nan: bool| {
-        rounded(ty, move |[a, b, _]| match (a.is_nan(), b.is_nan()) {
-            (false, false) if a.total_cmp(&b) == wanted => a,
-            (is_nan, _) if is_nan == spreads_nan && (is_nan || b.is_nan()) => a,
-            _ => b,
-        })
-    };
     Some(match (name, modifiers) {
         _ if ty.bits < 32 => return None,
         ("add", ["rn"]) => rounded(ty, |[a, b, _]| a + b),
@@ -107,11 +100,6 @@ fn float(name: &str, modifiers: &[&str], ty: Type) -> Option<Lanewise> {
         ("sqrt", ["rn"]) => rounded(ty, |[a, ..]| a.sqrt()),
         ("fma", ["rn"]) if ty.bits == 64 => rounded(ty, |[a, b, c]| a.mul_add(b, c)),
         ("fma", ["rn"]) => rounded(ty, |[a, b, c]| (a as f32).mul_add(b as f32, c as f32).into()),
-        // Neither need touch the sign of a NaN.
-        ("neg", []) => rounded(ty, |[a, ..]| if a.is_nan() { a } else { -a }),
-        ("abs", []) => rounded(ty, |[a, ..]| if a.is_nan() { a } else { a.abs() }),
-        ("min", [] | ["NaN"]) => extreme(Less, !modifiers.is_empty()),
-        ("max", [] | ["NaN"]) => extreme(Greater, !modifiers.is_empty()),
         _ => return None,
     })
 }

@@ -1,9 +1,6 @@
 //! Reads one instruction.
 
-use hlox_simulator::{
-    Collective, Fragments, LOCAL_WINDOW, Lanewise, Operation, Register, SHARED_WINDOW, Shuffle, Space,
-    Special, Transfer,
-};
+use hlox_simulator::{Collective, Fragments, Operation, Register, Shuffle, Space, Special, Transfer};
 
 use super::tokens::number;
 use super::types::{Class, Type};
@@ -143,24 +140,8 @@ impl<'a> Body<'a, '_> {
     }
 
     fn compute(&mut self, name: &str, modifiers: &[&str], ty: Type, mut operands: Operands) -> Parsed {
-        let half = ty.bits / 2;
-        let moved =
-            |by: u64| Operation::Lanewise(Lanewise::new(move |[address, ..]| Some(address.wrapping_add(by))));
         let operation = match (name, modifiers, &operands.registers[..]) {
-            ("mov", [], [_, _]) | ("cvta", ["global"] | ["to", "global"], _) => Operation::Move,
-            ("mov", [], &[low, high, whole]) if operands.first == 2 => {
-                for (part, shift) in [(low, 0), (high, half)] {
-                    let unpack = Lanewise::new(move |[whole, ..]| Some(whole >> shift & ty.mask() >> half));
-                    self.push(Operation::Lanewise(unpack), &[part], &[whole]);
-                }
-                return Ok(());
-            }
-            ("mov", [], [_, _, _]) => {
-                Operation::Lanewise(Lanewise::new(move |[low, high, _]| Some(high << half | low)))
-            }
-            ("cvta", ["shared"], _) => moved(SHARED_WINDOW),
-            ("cvta", ["local"], _) => moved(LOCAL_WINDOW),
-            ("cvta", ["to", "shared"], _) => moved(SHARED_WINDOW.wrapping_neg()),
+            ("mov", [], [_, _]) | ("cvta", ["to", "global"], _) => Operation::Move,
             ("selp", [], [_, _, _, _]) => {
                 operands.registers[1..].rotate_right(1);
                 Operation::Select
@@ -180,13 +161,11 @@ impl<'a> Body<'a, '_> {
         match (name, rest) {
             // The argument of a call is kept in a register.
             ("st", []) if space == Space::Parameter => self.assign(operands, Operation::Move),
-            ("ld", [] | ["v2" | "v4"] | ["nc"] | ["nc", "v2" | "v4"]) => {
+            ("ld", [] | ["v2" | "v4"]) => {
                 let signed_bits = (ty.class == Class::Signed).then_some(operands.first_bits);
-                self.assign(
-                    operands,
-                    Operation::Load(Transfer { signed_bits, is_constant: rest.contains(&"nc"), ..transfer }),
-                );
+                self.assign(operands, Operation::Load(Transfer { signed_bits, ..transfer }));
             }
+            ("ld", ["volatile", "global"]) if ty.bits == 32 => self.assign(operands, Operation::Poll),
             ("st", [] | ["v2" | "v4"]) => self.push(Operation::Store(transfer), &[], &operands.registers),
             ("red", &[name]) if !ty.is_float() => {
                 let function = arithmetic::function(name, &[], ty).ok_or(UNKNOWN)?;

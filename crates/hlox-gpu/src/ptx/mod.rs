@@ -10,19 +10,16 @@ use std::fmt::{Arguments, Write};
 use hlox_kernel::{Block, ControlFlow, Edge, Function, Kind, Terminator};
 
 use self::operands::{Class, Operand, Operands};
-use crate::{Kernel, MAX_ARGUMENTS};
+use crate::Kernel;
 
-/// The capabilities that the oldest PTX version in use knows. A later GPU runs code for any of them.
+/// The capabilities that version 7.8 of PTX knows. A later GPU runs code for any of them.
 const CAPABILITIES: [u32; 5] = [80, 86, 87, 89, 90];
 
 /// One module that holds `kernels`, for a GPU of this compute capability: 80 or more.
 pub fn ptx<'k>(kernels: impl IntoIterator<Item = &'k Kernel>, capability: u32) -> String {
-    let kernels: Vec<_> = kernels.into_iter().collect();
-    // Only from this version on can parameters take more than 4 KiB.
-    let version = if kernels.iter().any(|kernel| kernel.arguments > MAX_ARGUMENTS) { "8.1" } else { "7.8" };
     let target = CAPABILITIES.into_iter().rfind(|&known| known <= capability).unwrap_or(CAPABILITIES[0]);
     let header = format!(
-        ".version {version}\n.target sm_{target}\n.address_size 64\n\n.extern .shared .align 128 .b8 shared_memory[];\n"
+        ".version 7.8\n.target sm_{target}\n.address_size 64\n\n.extern .shared .align 128 .b8 shared_memory[];\n"
     );
     kernels.into_iter().fold(header, |text, kernel| text + &Printer::entry(kernel))
 }

@@ -125,9 +125,9 @@ impl Operands {
         }
     }
 
+    /// An address that does not derive from a slot or from shared memory is the device's.
     pub fn space(&self, address: Value) -> Space {
-        self.spaces[address.as_u32() as usize]
-            .expect("an address derives from an argument, a slot or shared memory")
+        self.spaces[address.as_u32() as usize].unwrap_or(Space::Global)
     }
 
     pub fn declarations(&self) -> String {

@@ -58,9 +58,14 @@ impl Printer<'_> {
             GpuOp::BlockNumber => emit!(self, "mov.u32 {to}, %ctaid.x"),
             GpuOp::InstanceNumber => emit!(self, "mov.u32 {to}, %ctaid.y"),
             GpuOp::Argument => {
-                self.operands.set_space(value, Space::Global);
                 let generic = self.argument(inst.args[0]);
                 emit!(self, "cvta.to.global.u64 {to}, {generic}");
+            }
+            GpuOp::Poll => {
+                let (address, exists) = (self.register(inst.args[0]), self.operands.fresh(Class::Predicate));
+                emit!(self, "mov.u32 {to}, 0");
+                emit!(self, "setp.ne.u64 {exists}, {address}, 0");
+                emit!(self, "@{exists} ld.volatile.global.u32 {to}, [{address}]");
             }
             GpuOp::RoundToBf16 => {
                 let (x, half, word) = (

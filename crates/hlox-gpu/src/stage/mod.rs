@@ -16,9 +16,9 @@ mod walk;
 use hlox_ir::ElementType;
 use hlox_kernel::{Builder, Cast, Kind, Value};
 use hlox_lower::control::Emits;
+use hlox_lower::expressions::{Known, Point, evaluate};
 use hlox_math::Element;
-use hlox_plan::{AxisSet, Expr, ExprId, Kernel, Mode, Nest, Schedule, Staging, Threads, Typed};
-use smallvec::SmallVec;
+use hlox_plan::{AxisSet, BufferId, ExprId, Index, Kernel, Mode, Nest, Schedule, Staging, Threads};
 
 pub(crate) use self::product::threads as product_threads;
 use self::walk::Share;
@@ -49,14 +49,36 @@ pub(crate) struct Stage<'a> {
     bound: AxisSet,
     run: Option<Run>,
     accumulated: Vec<Element>,
-    known: Vec<Option<Element>>,
-    /// The entries of `known`, oldest first.
-    trail: Vec<ExprId>,
+    known: Known,
 }
 
 impl Emits for Stage<'_> {
     fn builder(&mut self) -> &mut Builder {
         self.b
+    }
+}
+
+impl Point for Stage<'_> {
+    fn known(&mut self) -> &mut Known {
+        &mut self.known
+    }
+
+    fn accumulator(&self, number: usize) -> Element {
+        self.accumulated[number]
+    }
+
+    fn coordinate(&mut self, index: &Index, kind: Kind) -> Value {
+        let index = self.index(index);
+        self.b.cast(Cast::Signed, index, kind)
+    }
+
+    fn is_within(&mut self, index: &Index, extent: i64) -> Value {
+        let index = self.index(index);
+        self.within(index, extent as usize)
+    }
+
+    fn loaded(&mut self, buffer: BufferId, index: &Index, element: ElementType) -> Element {
+        self.load(buffer, index, element)
     }
 }
 
@@ -90,8 +112,7 @@ impl<'a> Stage<'a> {
             bound: 0,
             run: None,
             accumulated: Vec::new(),
-            known: vec![None; nest.exprs.count()],
-            trail: Vec::new(),
+            known: Known::new(nest),
         }
     }
 
@@ -153,16 +174,11 @@ impl<'a> Stage<'a> {
     /// Runs `body`, and then forgets the axes that it bound and the values that it computed.
     fn scoped<T>(&mut self, body: impl FnOnce(&mut Self) -> T) -> T {
         let (mark, bound, run, coordinates) =
-            (self.trail.len(), self.bound, self.run, self.coordinates.clone());
+            (self.known.mark(), self.bound, self.run, self.coordinates.clone());
         let result = body(self);
-        self.trail.drain(mark..).for_each(|id| self.known[id.number()] = None);
+        self.known.forget_since(mark);
         (self.bound, self.run, self.coordinates) = (bound, run, coordinates);
         result
-    }
-
-    fn assume(&mut self, id: ExprId, value: Element) {
-        self.known[id.number()] = Some(value);
-        self.trail.push(id);
     }
 
     /// Computes what `roots` need and the bound axes determine, ahead of a loop over the others.
@@ -177,29 +193,6 @@ impl<'a> Stage<'a> {
     }
 
     fn value(&mut self, id: ExprId) -> Element {
-        if let Some(known) = self.known[id.number()] {
-            return known;
-        }
-        let Typed { expr, element, .. } = &self.nest.exprs[id];
-        let value = match expr {
-            Expr::Constant(bits) => hlox_math::constant(self.b, *element, *bits),
-            Expr::Accumulated(number) => self.accumulated[*number],
-            Expr::Coordinate(index) => {
-                let index = self.index(index);
-                Element::Real(self.b.cast(Cast::Signed, index, hlox_math::register_kind(*element)))
-            }
-            Expr::Within(index, extent) => {
-                let index = self.index(index);
-                Element::Real(self.within(index, *extent as usize))
-            }
-            Expr::Load(buffer, index) | Expr::Previous(buffer, index) => self.load(*buffer, index, *element),
-            Expr::Apply(op, operands) => {
-                let values: SmallVec<[Element; 3]> =
-                    operands.iter().map(|&operand| self.value(operand)).collect();
-                hlox_math::apply(self.b, &op.op(), self.element(operands[operands.len() - 1]), &values)
-            }
-        };
-        self.assume(id, value);
-        value
+        evaluate(self, self.nest, id)
     }
 }

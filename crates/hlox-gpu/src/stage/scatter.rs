@@ -140,7 +140,7 @@ impl Stage<'_> {
                 nest.exprs
                     .iter()
                     .filter(|(_, typed)| is_previous(&typed.expr))
-                    .for_each(|(id, _)| stage.assume(id, own));
+                    .for_each(|(id, _)| stage.known.insert(id, own));
             }
             nest.stores.iter().flat_map(|store| components(stage.value(store.value))).collect()
         })

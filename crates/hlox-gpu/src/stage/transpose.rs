@@ -67,7 +67,7 @@ impl Stage<'_> {
                 for &(load, offset, bytes) in &squares {
                     let value =
                         cell(stage, (offset, bytes), own).read(stage.b, stage.nest.exprs[load].element, 1);
-                    stage.assume(load, value);
+                    stage.known.insert(load, value);
                 }
                 stage.point();
             });

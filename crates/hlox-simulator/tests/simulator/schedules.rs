@@ -286,3 +286,36 @@ fn each_block_stops_when_its_own_lanes_have() {
         check(&text.replace("stablehlo.return %m, %b", "stablehlo.return %m, %q"), "f32", &[]);
     }
 }
+
+#[test]
+fn a_kernel_may_have_any_number_of_arrays() {
+    let list = |count: usize, item: &dyn Fn(usize) -> String| Vec::from_iter((0..count).map(item)).join(", ");
+    let add = |i: usize| format!("%s{i} = stablehlo.add %s{}, %x{i} : T[64]\n", i - 1);
+    let text = format!(
+        "({}) -> T[64] {{ %s0 = stablehlo.negate %x0 : T[64]\n {} return %s1399 : T[64] }}",
+        list(1400, &|i| format!("%x{i}: T[64]")),
+        String::from_iter((1..1400).map(add))
+    );
+    check(&text, "f32", &["table"]);
+
+    let types = list(300, &|_| "T[]".into());
+    let text = format!(
+        "({}) -> ({types}) {{
+          %r:300 = stablehlo.while({}) : {types} cond {{
+            %n = stablehlo.constant dense<9.0> : T[]
+            %t = stablehlo.compare LT, %a0, %n : (T[], T[]) -> B[]
+            stablehlo.return %t : B[]
+          }} do {{
+            %one = stablehlo.constant dense<1.0> : T[]
+            %b0 = stablehlo.add %a0, %one : T[]
+            {} stablehlo.return {} : {types}
+          }}
+          return {} : {types} }}",
+        list(600, &|i| format!("%x{i}: T[]")),
+        list(300, &|i| format!("%a{i} = %x{i}")),
+        String::from_iter((1..300).map(|i| format!("%b{i} = stablehlo.add %a{i}, %x{} : T[]\n", i + 300))),
+        list(300, &|i| format!("%b{i}")),
+        list(300, &|i| format!("%r#{i}"))
+    );
+    check(&text, "f32", &["table"]);
+}
