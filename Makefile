@@ -11,6 +11,8 @@ GPU_ARGS ?=
 WHEEL_PYTHONS ?= $(PYTHON)
 # More arguments for its pytest, such as -k wheel
 INSTALL_ARGS ?=
+# More arguments for crates/hlox-fuzz/fuzz.py, such as --targets hlo --seconds 60
+FUZZ_ARGS ?=
 # What is installed for the tests. Without `ray`, the test of fed.Ray is skipped.
 TEST_EXTRAS ?= dev,ray
 
@@ -19,7 +21,7 @@ CORPUS := build/corpus/stablehlo
 BUNDLE := build/gpu-bundle
 
 .PHONY: demo demo-gpt2 test test-arm test-ptx test-gpu test-install wheel gpu-bundle bench bench-deployment \
-	bench-devices stress conformance lint install-release install-dev corpus clean
+	bench-devices stress fuzz conformance lint install-release install-dev corpus clean
 
 demo: install-release
 	$(BIN)/python examples/digits.py
@@ -82,6 +84,11 @@ bench-deployment: install-release
 
 stress: install-release
 	$(BIN)/python -m pytest -m stress
+
+# Needs a C++ compiler. JAX translates the seeds.
+fuzz: $(BIN)/pip corpus
+	$(BIN)/pip install --quiet --disable-pip-version-check jax
+	$(BIN)/python crates/hlox-fuzz/fuzz.py $(FUZZ_ARGS)
 
 conformance: install-release
 	$(BIN)/python -m pytest -m conformance --capture=no

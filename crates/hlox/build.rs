@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 /// The crates that are no part of the compiler. Any other counts, so that a new one is never missed.
-const OUTSIDE: &[&str] = &["cli", "fake-cuda", "fake-libraries", "pjrt", "simulator", "testing"];
+const OUTSIDE: &[&str] = &["cli", "fake-cuda", "fake-libraries", "fuzz", "pjrt", "simulator", "testing"];
 
 fn main() -> io::Result<()> {
     let mut folders = vec![PathBuf::from("src")];

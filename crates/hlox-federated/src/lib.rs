@@ -24,6 +24,7 @@ mod slice;
 mod split;
 mod staging;
 mod summary;
+mod verify;
 
 pub use error::Error;
 pub use form::{Action, Aggregation, Block, Code, Form, Port, Slot, Stage, Step};

@@ -100,5 +100,5 @@ impl Form {
 }
 
 fn bytes<'t>(types: impl IntoIterator<Item = &'t TensorType>) -> usize {
-    types.into_iter().map(TensorType::bytes).sum()
+    types.into_iter().map(TensorType::bytes).fold(0, usize::saturating_add)
 }

@@ -2,7 +2,7 @@
 //!
 //! Each reader produces the generic form of `syntax`, and `convert` turns that into the IR. Sugar is
 //! expanded on the way, but nothing is optimised. Bad input gives an [`ImportError`], as does input
-//! that is past the [`limits`].
+//! that is past the `limits`.
 
 mod bytecode;
 mod cases;
@@ -10,7 +10,7 @@ mod convert;
 mod error;
 mod exported;
 mod hlo;
-pub mod limits;
+mod limits;
 mod special;
 mod symbolic;
 mod syntax;

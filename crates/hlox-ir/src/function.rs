@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use cranelift_entity::{EntityRef, entity_impl};
-use rustc_hash::FxHasher;
+use rustc_hash::{FxHashSet, FxHasher};
 use smallvec::SmallVec;
 
 use crate::{BinaryOp, Builder, ElementType, Literal, Location, Op, ShapeError, TensorType};
@@ -183,6 +183,17 @@ impl Region {
 
     pub fn has_effect(&self) -> bool {
         self.0.has_effect
+    }
+
+    /// This region and every one within it at any depth, each once however often it is shared.
+    pub fn reachable(&self) -> impl Iterator<Item = &Region> {
+        let (mut pending, mut seen) = (vec![self], FxHashSet::default());
+        std::iter::from_fn(move || {
+            let region = pending.pop()?;
+            let inner = region.nodes().iter().flat_map(|node| node.op.regions());
+            pending.extend(inner.filter(|inner| seen.insert(inner.address())));
+            Some(region)
+        })
     }
 
     /// The same for all clones of one region, and different for any other that is alive.

@@ -37,4 +37,4 @@ pub use ordering::{SortKey, canonical_key_count, sort_keys};
 pub use scalar::{Native, Scalar};
 pub use shape::{MAX_ELEMENTS, MAX_RANK, ShapeError, result_types};
 pub use types::{Dims, ElementType, TensorType, row_major_strides};
-pub use verify::verify;
+pub use verify::{verify, verify_donations};

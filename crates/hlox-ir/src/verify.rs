@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use crate::{Function, Module, Node, ShapeError, result_types};
+use crate::{Function, Module, Node, ShapeError, TensorType, result_types};
 
 /// Checks `function` and every region in it: that types are within the limits, that values are
 /// defined before they are used, and that each node has the types that its shape rule gives.
@@ -41,16 +41,27 @@ impl Module {
     /// Verifies the entry function and the donations.
     pub fn verify(&self) -> Result<(), ShapeError> {
         verify(&self.main)?;
-        let (mut parameters, mut results) = (FxHashSet::default(), FxHashSet::default());
-        for &(parameter, result) in &self.donations {
-            let given = self.main.parameter_types().get(parameter).map(|ty| ty.bytes());
-            let taken = self.main.results().get(result).map(|&value| self.main.ty(value).bytes());
-            if given.is_none() || given != taken || !parameters.insert(parameter) || !results.insert(result) {
-                return Err(ShapeError(format!(
-                    "parameter {parameter} cannot be donated to result {result}"
-                )));
-            }
-        }
-        Ok(())
+        verify_donations(
+            self.main.parameter_types(),
+            &Vec::from_iter(self.main.result_types()),
+            &self.donations,
+        )
     }
+}
+
+/// Checks the rule of [`Module::donations`].
+pub fn verify_donations(
+    parameters: &[TensorType],
+    results: &[&TensorType],
+    donations: &[(usize, usize)],
+) -> Result<(), ShapeError> {
+    let (mut donors, mut heirs) = (FxHashSet::default(), FxHashSet::default());
+    for &(parameter, result) in donations {
+        let fits =
+            parameters.get(parameter).zip(results.get(result)).is_some_and(|(a, b)| a.bytes() == b.bytes());
+        if !fits || !donors.insert(parameter) || !heirs.insert(result) {
+            return Err(ShapeError(format!("parameter {parameter} cannot be donated to result {result}")));
+        }
+    }
+    Ok(())
 }

@@ -21,7 +21,20 @@ impl<'a> Reader<'a> {
         if present { self.attribute_at(input, index) } else { Ok(Attr::Absent) }
     }
 
+    /// Whoever gets a long attribute may copy it, so each use is paid for.
     pub(super) fn attribute_at(&mut self, at: &Cursor<'a>, index: usize) -> Result<Attr> {
+        let attribute = self.shared_attribute(at, index)?;
+        let length = match &attribute {
+            Attr::String(bytes) | Attr::Symbol(bytes) => bytes.len(),
+            Attr::Opaque(spelling) => spelling.len(),
+            Attr::Tensor(literal) => literal.stored_bytes().len(),
+            _ => 0,
+        };
+        self.spend(at, length / 16).map(|()| attribute)
+    }
+
+    /// An attribute that will not be copied.
+    pub(super) fn shared_attribute(&mut self, at: &Cursor<'a>, index: usize) -> Result<Attr> {
         if let Some(known) = at.entry(&self.attributes, index, "attribute")? {
             return Ok(known.clone());
         }
@@ -123,7 +136,6 @@ impl<'a> Reader<'a> {
     fn dictionary(&mut self, entry: &mut Cursor<'a>) -> Result<Attr> {
         let entries = entry.list(|entry| {
             let name = self.attribute(entry)?.as_str()?.to_owned();
-            self.spend(entry, name.len() / 64)?;
             Ok((name.into(), self.attribute(entry)?))
         });
         entries.map(Attr::Dictionary)

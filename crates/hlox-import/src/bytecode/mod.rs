@@ -21,7 +21,7 @@ use tables::Tables;
 pub use versions::{STABLEHLO_VERSION, version_note};
 
 use crate::error::Result;
-use crate::limits::MAX_NESTING;
+use crate::limits::{Fuel, MAX_NESTING};
 use crate::syntax::{Attr, Program, Ty};
 
 pub const MAGIC: &[u8] = b"ML\xefR";
@@ -35,8 +35,8 @@ struct Reader<'a> {
     locations: Vec<Option<Location>>,
     files: Vec<Option<Arc<str>>>,
     depth: usize,
-    /// What may still be spent on decoding. Entries share parts, so a short file can spell a vast tree.
-    fuel: usize,
+    /// In bytes that are decoded.
+    fuel: Fuel,
 }
 
 pub fn read(bytes: &[u8], name: &str) -> Result<Program> {
@@ -50,7 +50,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Program> {
         locations: vec![None; tables.attributes.len()],
         files: vec![None; tables.attributes.len()],
         depth: 0,
-        fuel: (1 << 22) + 64 * bytes.len(),
+        fuel: Fuel::new((1 << 21) + 64 * bytes.len(), "attributes and types"),
     };
     reader.program.top = reader.top_level()?;
     Ok(reader.program)
@@ -58,10 +58,7 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Program> {
 
 impl Reader<'_> {
     fn spend(&mut self, at: &Cursor, amount: usize) -> Result<()> {
-        let left = self.fuel.checked_sub(amount);
-        self.fuel =
-            left.ok_or_else(|| at.error("the attributes and types expand far beyond the file's size"))?;
-        Ok(())
+        self.fuel.spend(amount).map_err(|error| at.place(error))
     }
 
     fn nested<T>(&mut self, at: Cursor, read: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {

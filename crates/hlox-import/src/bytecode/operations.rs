@@ -8,6 +8,7 @@ use super::Reader;
 use super::cursor::Cursor;
 use super::tables::OpKind;
 use crate::error::Result;
+use crate::limits::check_ops;
 use crate::syntax::{Attr, Block, Entry, Id, Operation, Ty, UNKNOWN_VERSION};
 
 // The parts that an op has, as bits of its mask.
@@ -51,6 +52,7 @@ impl<'a> Reader<'a> {
 
     fn block(&mut self, input: &mut Cursor<'a>, numbering: &mut Numbering) -> Result<Block> {
         let (count, has_arguments) = input.flagged()?;
+        check_ops(self.program.locations.len() + count).map_err(|error| input.place(error))?;
         let mut block = Block::default();
         if has_arguments {
             let mut id = self.program.types.len() as Id;
@@ -148,11 +150,13 @@ impl<'a> Reader<'a> {
             attributes.push((UNKNOWN_VERSION.into(), Attr::Unit));
             return Ok(());
         };
-        let optional = kind.name == "builtin.module";
         attributes.reserve_exact(names.len());
         for &name in names {
-            let value =
-                if optional { self.optional_attribute(&mut stored)? } else { self.attribute(&mut stored)? };
+            let value = match (&*kind.name, name) {
+                ("builtin.module", _) => self.optional_attribute(&mut stored)?,
+                (_, "value") => stored.index().and_then(|index| self.shared_attribute(&stored, index))?,
+                _ => self.attribute(&mut stored)?,
+            };
             attributes.push((name.into(), value));
         }
         Ok(())

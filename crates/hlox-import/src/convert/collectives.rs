@@ -2,15 +2,14 @@
 
 use hlox_ir::{
     Channel, Collective, CollectiveKind, Dims, Function, Op, Transfer, TransferKind, Values, other_axes,
-    row_major_strides,
+    select_axes,
 };
 
 use super::build::size_along;
 use super::site::static_leaves;
 use super::{Importer, Site, custom};
 use crate::error::{Result, bail, ensure, error};
-use crate::limits::MAX_LIST;
-use crate::syntax::{Attr, find};
+use crate::syntax::{Attr, device_count, find, transposed_positions};
 
 pub fn all_reduce<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     collective(importer, site, CollectiveKind::AllReduce)
@@ -90,11 +89,7 @@ fn mesh_groups(importer: &Importer, groups: &Attr) -> Result<Vec<Vec<i64>>> {
     };
     let axes = mesh.field("axes")?.as_list()?;
     let sizes = axes.iter().map(|axis| axis.field("size")?.as_size()).collect::<Result<Dims>>()?;
-    let count = sizes.iter().fold(1_usize, |count, &size| count.saturating_mul(size));
-    ensure!(
-        (1..=MAX_LIST).contains(&count) && sizes.len() <= hlox_ir::MAX_RANK,
-        "the mesh is empty or too large"
-    );
+    device_count(&sizes)?;
 
     let mut inner = Dims::new();
     for named in groups.field("axes")?.as_list()? {
@@ -108,21 +103,12 @@ fn mesh_groups(importer: &Importer, groups: &Attr) -> Result<Vec<Vec<i64>>> {
             _ => bail!("the mesh has no further axis {}", name.escape_ascii()),
         }
     }
-    let strides = row_major_strides(&sizes);
-    let offsets = |axes: &[usize]| {
-        axes.iter().fold(vec![0], |offsets: Vec<usize>, &axis| {
-            let stride = strides[axis];
-            offsets
-                .iter()
-                .flat_map(|offset| (0..sizes[axis]).map(move |index| offset + index * stride))
-                .collect()
-        })
-    };
+    let order = [&other_axes(sizes.len(), &[&inner])[..], &inner].concat();
     let ids = mesh.field("device_ids").and_then(Attr::as_integers).unwrap_or_default();
-    let device = |position: usize| ids.get(position).copied().unwrap_or(position as i64);
-    let members = offsets(&inner);
-    let group = |first: usize| members.iter().map(|member| device(first + member)).collect();
-    Ok(offsets(&other_axes(sizes.len(), &[&inner])).into_iter().map(group).collect())
+    let device = |&position: &i64| ids.get(position as usize).copied().unwrap_or(position);
+    let (positions, width) =
+        (transposed_positions(&sizes, &order)?, select_axes(&sizes, &inner).iter().product());
+    Ok(positions.chunks(width).map(|group| group.iter().map(device).collect()).collect())
 }
 
 fn channel(site: &Site) -> Result<Channel> {

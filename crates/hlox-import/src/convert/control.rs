@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use hlox_ir::{Annotations, ElementType, Op, TensorType, UnaryOp, Value, Values};
+use hlox_ir::{ElementType, Op, TensorType, UnaryOp, Value, Values};
 
 use super::build::Build;
 use super::regions::passed;
@@ -56,25 +56,11 @@ pub fn if_else<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Value
     branch(importer, site, index, [on_false, on_true])
 }
 
-fn invoke<'p>(
-    importer: &mut Importer<'p>,
-    callee: &'p [u8],
-    arguments: &[Value],
-    notes: Annotations,
-) -> Result<Values> {
-    if importer.specializing {
-        let body = importer.function_body(importer.symbol(callee)?)?;
-        return importer.nested(|importer| importer.inline(body, arguments));
-    }
-    let op = Op::Call(importer.function(callee)?);
-    Ok(importer.scope.builder.add_annotated(op, arguments, notes)?)
-}
-
 pub fn call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let callee = site.get("callee", Attr::as_bytes)?;
     match devices::manual_call(importer, callee, &site.operands)? {
         Some(results) => Ok(results),
-        None => invoke(importer, callee, &site.operands, site.annotations()),
+        None => importer.call(callee, &site.operands, site.annotations()),
     }
 }
 
@@ -93,7 +79,7 @@ pub fn composite<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Val
             notes.insert("composite.name".into(), name.to_string());
             notes.insert("composite.version".into(), Attr::Integer(version, ElementType::I32).to_string());
             notes.insert("composite.attributes".into(), attributes.to_string());
-            invoke(importer, decomposition, &site.operands, Some(Arc::new(notes)))
+            importer.call(decomposition, &site.operands, Some(Arc::new(notes)))
         }
     }
 }

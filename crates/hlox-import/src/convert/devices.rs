@@ -3,7 +3,7 @@
 //!
 //! All become the marks of `hlox_spmd`, which then makes an ordinary program of the module.
 
-use hlox_ir::{Dims, Module, Op, Value, Values};
+use hlox_ir::{Dims, Module, Value, Values};
 use hlox_spmd::{Axes, Axis, Boundary, Grid, Hint, Mark, Marks, Meshes, Placement, Sharding};
 
 use super::build::Build;
@@ -191,13 +191,7 @@ impl<'p> Importer<'p> {
             (self.specializing && self.scope.builder.ty(source).rank() == 0).then(|| self.known(source))?
         };
         let sizes: Vec<_> = operands.iter().map(&mut size).collect();
-        let body = self.region_with(self.types_of(operands), &[], |importer, parameters| {
-            let argument = |(&parameter, size): (&Value, Option<_>)| {
-                size.map_or(Ok(parameter), |size| importer.scope.builder.one(Op::Constant(size), &[]))
-            };
-            let arguments = parameters.iter().zip(sizes).map(argument).collect::<Result<Values>>()?;
-            importer.inline(body, &arguments)
-        })?;
+        let body = self.specialized(body, &Vec::from_iter(self.types_of(operands).into_iter().zip(sizes)))?;
         let op = self.several().marks.manual(axes, body);
         Ok(self.scope.builder.add(op, operands)?)
     }

@@ -7,9 +7,11 @@ use hlox_spmd::Placement;
 use rustc_hash::FxHashMap;
 
 use super::build::Build;
+use super::calls::Callees;
 use super::devices::Devices;
 use super::{Binding, Importer, Scope, rules};
 use crate::error::{Place, Result, bail, ensure, error};
+use crate::limits::Fuel;
 use crate::symbolic::settle;
 use crate::syntax::{Attr, Block, Operation, Program, find};
 use crate::{Argument, Imported, Parameter, Sizes};
@@ -55,11 +57,12 @@ impl<'p> Importer<'p> {
             position,
             rules: program.op_names.iter().map(|name| rules::rule(name)).collect(),
             symbols: FxHashMap::default(),
-            functions: FxHashMap::default(),
+            callees: Callees::default(),
             bindings: vec![Binding::default(); program.types.len()],
             scope: Scope { number: 0, builder: Builder::new([]), known: FxHashMap::default() },
             scope_count: 0,
             op_count: 0,
+            fuel: Fuel::new((1 << 17) + 1024 * program.locations.len(), "inlined calls"),
             depth: 0,
             deepest: 0,
             specializing: false,

@@ -29,8 +29,7 @@ pub fn rule(name: &str) -> Option<Rule> {
 
 /// A fusion, or the body of a region. hlox makes its own choice of what to fuse.
 fn inline<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
-    let body = importer.function_body(importer.symbol(site.get("calls", Attr::as_bytes)?)?)?;
-    importer.nested(|importer| importer.inline(body, &site.operands))
+    importer.inline_call(site.get("calls", Attr::as_bytes)?, &site.operands)
 }
 
 fn add_dependency(importer: &mut Importer, site: &Site) -> Result<Values> {

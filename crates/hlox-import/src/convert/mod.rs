@@ -5,6 +5,7 @@
 
 mod bitcast;
 mod build;
+mod calls;
 mod checks;
 mod chlo;
 mod collectives;
@@ -35,14 +36,14 @@ mod views;
 use std::ops::Range;
 
 pub use entry::{Position, convert, parameters};
-use hlox_ir::{Builder, Literal, Op, Region, Value, Values};
+use hlox_ir::{Builder, Literal, Op, Value, Values};
 use rules::Rule;
 use rustc_hash::FxHashMap;
 use site::Site;
 
 use crate::ImportError;
 use crate::error::{Result, bail, ensure, error};
-use crate::limits::MAX_OPS;
+use crate::limits::{Fuel, check_list, check_ops};
 use crate::syntax::{Block, Id, Operation, Program, Type, UNKNOWN_VERSION, find};
 
 pub fn is_known_op(name: &str) -> bool {
@@ -55,11 +56,13 @@ struct Importer<'p> {
     /// By the position of the op's name.
     rules: Vec<Option<Rule>>,
     symbols: FxHashMap<&'p [u8], &'p Operation>,
-    functions: FxHashMap<&'p [u8], Callee>,
+    callees: calls::Callees<'p>,
     bindings: Vec<Binding>,
     scope: Scope,
     scope_count: u32,
     op_count: usize,
+    /// In ops that are imported.
+    fuel: Fuel,
     /// How many regions and calls enclose the op at hand, and the most that ever did.
     depth: usize,
     deepest: usize,
@@ -69,11 +72,6 @@ struct Importer<'p> {
     /// Whether any value has a quantised type.
     is_quantized: bool,
     devices: Option<devices::Devices>,
-}
-
-enum Callee {
-    InProgress,
-    Done { region: Region, height: usize },
 }
 
 /// What a value of the input has become, and in which scope. No scope has number 0.
@@ -100,7 +98,8 @@ impl<'p> Importer<'p> {
             bail!("a region must end with a return");
         };
         self.op_count += block.operations.len();
-        ensure!(self.op_count <= MAX_OPS, "the program has more than the limit of {MAX_OPS} ops");
+        check_ops(self.op_count)?;
+        self.fuel.spend(block.operations.len())?;
         let location = self.scope.builder.location.clone();
         for operation in body {
             self.operation(operation).map_err(|error| self.blame(operation, error))?;
@@ -145,6 +144,7 @@ impl<'p> Importer<'p> {
             let binding = &self.bindings[id as usize];
             ensure!(binding.scope == self.scope.number, "an operand is not defined where it is used");
             operands.extend_from_slice(&binding.values);
+            check_list(operands.len())?;
         }
         Ok(operands)
     }

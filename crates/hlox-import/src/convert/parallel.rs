@@ -117,8 +117,7 @@ impl Process {
 }
 
 fn contains(region: &Region, is_wanted: &impl Fn(&Op) -> bool) -> bool {
-    let inside = |op: &Op| op.regions().into_iter().any(|inner| contains(inner, is_wanted));
-    region.nodes().iter().any(|node| is_wanted(&node.op) || inside(&node.op))
+    region.reachable().any(|region| region.nodes().iter().any(|node| is_wanted(&node.op)))
 }
 
 fn depends_on_process(op: &Op) -> bool {

@@ -1,4 +1,4 @@
-//! Imports regions and functions, closing each over what it uses from outside.
+//! Imports regions, closing each over what it uses from outside.
 
 use std::mem;
 
@@ -7,10 +7,10 @@ use indexmap::IndexSet;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::build::Build;
-use super::{Binding, Callee, Importer, Scope};
-use crate::error::{Result, bail, ensure, error};
+use super::{Binding, Importer, Scope};
+use crate::error::{Result, ensure};
 use crate::limits::MAX_NESTING;
-use crate::syntax::{Block, Id, Operation};
+use crate::syntax::{Block, Id};
 
 /// A value from outside a region, with how each of its leaves gets in.
 pub struct Capture {
@@ -66,7 +66,7 @@ impl<'p> Importer<'p> {
         result
     }
 
-    fn reach(&mut self, depth: usize) -> Result<()> {
+    pub(super) fn reach(&mut self, depth: usize) -> Result<()> {
         ensure!(depth <= MAX_NESTING, "regions and calls nest deeper than the limit of {MAX_NESTING}");
         self.deepest = self.deepest.max(depth);
         Ok(())
@@ -128,48 +128,5 @@ impl<'p> Importer<'p> {
 
     pub(super) fn types_of(&self, values: &[Value]) -> Vec<TensorType> {
         values.iter().map(|&value| self.scope.builder.ty(value).clone()).collect()
-    }
-
-    pub(super) fn symbol(&self, name: &[u8]) -> Result<&'p Operation> {
-        self.symbols.get(name).copied().ok_or_else(|| error!("@{} is not defined", name.escape_ascii()))
-    }
-
-    pub(super) fn function_body(&self, function: &'p Operation) -> Result<&'p Block> {
-        match &function.regions[..] {
-            [body] if self.program.name_of(function) == "func.func" && !body.operations.is_empty() => {
-                Ok(body)
-            }
-            _ => bail!("expected a function with a body"),
-        }
-    }
-
-    /// The function called `name`, with all that it calls inlined.
-    pub(super) fn flat_function(&mut self, name: &[u8]) -> Result<Region> {
-        let (body, was_specializing) =
-            (self.function_body(self.symbol(name)?)?, mem::replace(&mut self.specializing, true));
-        let region = self.region(body, self.declared_parameters(body)?, &[]);
-        self.specializing = was_specializing;
-        region
-    }
-
-    /// The function called `name`, imported the first time that it is needed.
-    pub(super) fn function(&mut self, name: &'p [u8]) -> Result<Region> {
-        match self.functions.get(name) {
-            Some(Callee::InProgress) => {
-                bail!("@{} calls itself, which is not supported", name.escape_ascii())
-            }
-            Some(&Callee::Done { ref region, height }) => {
-                let region = region.clone();
-                return self.reach(self.depth + height).map(|()| region);
-            }
-            None => self.functions.insert(name, Callee::InProgress),
-        };
-        let deepest = mem::replace(&mut self.deepest, self.depth);
-        let body = self.function_body(self.symbol(name)?)?;
-        let region = self.region(body, self.declared_parameters(body)?, &[])?;
-        self.functions
-            .insert(name, Callee::Done { region: region.clone(), height: self.deepest - self.depth });
-        self.deepest = self.deepest.max(deepest);
-        Ok(region)
     }
 }

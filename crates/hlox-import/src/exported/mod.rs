@@ -13,7 +13,8 @@ use hlox_ir::{Dims, ElementType, Literal};
 use rustc_hash::FxHashMap;
 
 use crate::bytecode;
-use crate::error::{Result, bail, ensure, error};
+use crate::error::{Result, bail, error};
+use crate::limits::Fuel;
 use crate::syntax::{Attr, DYNAMIC, IDENTITY, Id, Operation, Program, Ty, Type, find};
 
 // The fields of an `Exported`.
@@ -42,39 +43,36 @@ pub fn read(bytes: &[u8], name: &str) -> Result<Program> {
         let export = Table::root(bytes)?;
         let mut program = bytecode::read(export.numbers::<1>(MODULE)?.as_flattened(), name)?;
         let mut top = std::mem::take(&mut program.top);
-        take_all_arguments(&mut program, &mut top, export, bytes.len())?;
+        let mut fuel = Fuel::new((1 << 20) + 64 * bytes.len(), "arguments");
+        take_all_arguments(&mut program, &mut top, export, &mut fuel)?;
         Ok(Program { top, ..program })
     };
     read().map_err(|error: crate::ImportError| error.at(name.to_owned()))
 }
 
 /// One leaf of the exported function's arguments.
-#[derive(Clone)]
 struct Argument {
     ty: Ty,
     /// The size of each axis, as a formula.
     sizes: Rc<[String]>,
 }
 
-fn arguments(export: Table) -> Result<Vec<Argument>> {
-    let all = |field| export.tables(field)?.into_iter().map(argument).collect::<Result<Vec<_>>>();
-    if !export.has(ARGUMENT_TYPE_INDICES) {
-        return all(ARGUMENT_TYPES);
-    }
-    let distinct = all(DISTINCT_TYPES)?;
-    let pick = |&index| distinct.get(u32::from_le_bytes(index) as usize).cloned();
-    let picked: Option<_> = export.numbers(ARGUMENT_TYPE_INDICES)?.iter().map(pick).collect();
-    picked.ok_or_else(|| error!("an argument's type is missing"))
+fn arguments(export: Table, fuel: &mut Fuel) -> Result<Vec<Argument>> {
+    let values = if export.has(ARGUMENT_TYPE_INDICES) {
+        let distinct = export.tables(DISTINCT_TYPES)?;
+        let pick = |&index| distinct.get(u32::from_le_bytes(index) as usize).copied();
+        let picked: Option<_> = export.numbers(ARGUMENT_TYPE_INDICES)?.iter().map(pick).collect();
+        picked.ok_or_else(|| error!("an argument's type is missing"))?
+    } else {
+        export.tables(ARGUMENT_TYPES)?
+    };
+    values.into_iter().map(|value| argument(value, fuel)).collect()
 }
 
-fn argument(value: Table) -> Result<Argument> {
-    const LONGEST_FORMULA: usize = 1 << 10;
+fn argument(value: Table, fuel: &mut Fuel) -> Result<Argument> {
     let (element, key_words) = element_type(value.byte(DTYPE)?)?;
     let sizes = value.strings(SHAPE)?;
-    ensure!(
-        sizes.len() <= hlox_ir::MAX_RANK && sizes.iter().all(|size| size.len() <= LONGEST_FORMULA),
-        "an argument's shape is longer than the limit"
-    );
+    fuel.spend(sizes.iter().map(|size| size_of::<String>() + size.len()).sum())?;
     let sizes = sizes.into_iter().map(|size| String::from_utf8_lossy(size).into_owned());
     let sizes: Rc<[String]> = sizes.chain(key_words.map(|words| words.to_string())).collect();
     let dims: Dims = sizes.iter().map(|size| size.parse().unwrap_or(DYNAMIC)).collect();
@@ -85,34 +83,10 @@ fn argument(value: Table) -> Result<Argument> {
 fn element_type(code: u8) -> Result<(ElementType, Option<usize>)> {
     use ElementType::*;
     // The second `Bool` is JAX's `float0`.
+    #[rustfmt::skip]
     const ELEMENTS: [ElementType; 27] = [
-        Bool,
-        I8,
-        I16,
-        I32,
-        I64,
-        U8,
-        U16,
-        U32,
-        U64,
-        F16,
-        F32,
-        F64,
-        C64,
-        C128,
-        BF16,
-        I4,
-        U4,
-        F8E4M3B11FNUZ,
-        F8E4M3FN,
-        F8E4M3FNUZ,
-        F8E5M2,
-        F8E5M2FNUZ,
-        Bool,
-        F8E4M3,
-        F8E3M4,
-        F8E8M0FNU,
-        F4E2M1FN,
+        Bool, I8, I16, I32, I64, U8, U16, U32, U64, F16, F32, F64, C64, C128, BF16, I4, U4,
+        F8E4M3B11FNUZ, F8E4M3FN, F8E4M3FNUZ, F8E5M2, F8E5M2FNUZ, Bool, F8E4M3, F8E3M4, F8E8M0FNU, F4E2M1FN,
     ];
     Ok(match code {
         0..27 => (ELEMENTS[usize::from(code)], None),
@@ -134,9 +108,9 @@ fn take_all_arguments(
     program: &mut Program,
     top: &mut [Operation],
     export: Table,
-    length: usize,
+    fuel: &mut Fuel,
 ) -> Result<()> {
-    let (arguments, platform) = (arguments(export)?, platform_index(export)?);
+    let (arguments, platform) = (arguments(export, fuel)?, platform_index(export)?);
     let kept = export.numbers(KEPT_ARGUMENTS)?.iter().map(|&index| usize::from(u16::from_le_bytes(index)));
     let kept: Vec<_> = kept.collect();
     let members = top.first_mut().and_then(|module| module.regions.first_mut());
@@ -162,9 +136,9 @@ fn take_all_arguments(
 
     let mut known = vec![None; arguments.len()];
     kept.iter().zip(&names[skipped + tokens..]).for_each(|(&index, name)| known[index] = name.clone());
-    let paths = export.table(ARGUMENT_TREE)?.map(|tree| tree::leaf_paths(tree, length)).transpose()?;
+    let paths = export.table(ARGUMENT_TREE)?.map(|tree| tree::leaf_paths(tree, fuel)).transpose()?;
     let first = new.start + tokens as Id;
-    program.names.extend((first..new.end).zip(complete_names(&paths.unwrap_or_default(), &known)));
+    program.names.extend((first..new.end).zip(complete_names(&paths.unwrap_or_default(), &known, fuel)?));
     program.size_formulas.extend((first..).zip(arguments.into_iter().map(|argument| argument.sizes)));
 
     move_argument_attributes(main, skipped, &moved, new.len())?;
@@ -196,15 +170,16 @@ fn move_argument_attributes(
 
 /// The module names the leaves that it uses. Another is named by its path, under the name that the
 /// module has for its argument, if there is one.
-fn complete_names(paths: &[tree::Path], known: &[Option<Rc<str>>]) -> Vec<Rc<str>> {
+fn complete_names(paths: &[tree::Path], known: &[Option<Rc<str>>], fuel: &mut Fuel) -> Result<Vec<Rc<str>>> {
     let mut roots = FxHashMap::default();
     for (path, name) in paths.iter().zip(known) {
         roots.extend(
             name.as_ref().and_then(|name| name.split(['[', '.']).next()).map(|root| (&path.argument, root)),
         );
     }
-    let spell = |path: &tree::Path| {
-        format!("{}{}", roots.get(&path.argument).copied().unwrap_or(&path.argument), path.within).into()
+    let mut spell = |path: &tree::Path| {
+        let root = roots.get(&path.argument).copied().unwrap_or(&path.argument);
+        fuel.spend(root.len()).map(|()| format!("{root}{}", path.within).into())
     };
-    paths.iter().zip(known).map(|(path, name)| name.clone().unwrap_or_else(|| spell(path))).collect()
+    paths.iter().zip(known).map(|(path, name)| name.clone().map_or_else(|| spell(path), Ok)).collect()
 }

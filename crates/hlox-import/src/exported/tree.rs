@@ -2,7 +2,7 @@
 
 use super::flatbuffer::Table;
 use crate::error::{Result, bail, ensure};
-use crate::limits::MAX_NESTING;
+use crate::limits::{Fuel, MAX_NESTING};
 
 // The fields of a node, and its kinds that matter.
 const KIND: usize = 0;
@@ -16,18 +16,17 @@ pub struct Path {
     pub within: String,
 }
 
-struct Walk {
+struct Walk<'f> {
     paths: Vec<Path>,
-    /// How much more may be spelt. Nodes can share children, so a short file can hold a vast tree.
-    fuel: usize,
+    fuel: &'f mut Fuel,
 }
 
 /// The tree is a pair of the positional and the keyword arguments.
-pub fn leaf_paths(tree: Table, file_length: usize) -> Result<Vec<Path>> {
+pub fn leaf_paths(tree: Table, fuel: &mut Fuel) -> Result<Vec<Path>> {
     let [positional, keywords] = tree.tables(CHILDREN)?[..] else {
         bail!("the arguments are not a pair of a tuple and a dictionary");
     };
-    let mut walk = Walk { paths: Vec::new(), fuel: (1 << 20) + 64 * file_length };
+    let mut walk = Walk { paths: Vec::new(), fuel };
     for (position, argument) in positional.tables(CHILDREN)?.into_iter().enumerate() {
         walk.visit(argument, &format!("args[{position}]"), "", 0)?;
     }
@@ -37,14 +36,11 @@ pub fn leaf_paths(tree: Table, file_length: usize) -> Result<Vec<Path>> {
     Ok(walk.paths)
 }
 
-impl Walk {
+impl Walk<'_> {
     fn visit(&mut self, node: Table, argument: &str, within: &str, depth: usize) -> Result<()> {
         ensure!(depth < MAX_NESTING, "the arguments nest deeper than the limit of {MAX_NESTING}");
         let keys = node.strings(KEYS)?;
-        let Some(fuel) = self.fuel.checked_sub(64 + argument.len() + within.len() + keys.len()) else {
-            bail!("the tree of arguments expands far beyond the file's size");
-        };
-        self.fuel = fuel;
+        self.fuel.spend(64 + argument.len() + within.len() + keys.len())?;
         if node.byte(KIND)? == LEAF {
             self.paths.push(Path { argument: argument.into(), within: within.into() });
         }

@@ -28,7 +28,7 @@ impl Reader<'_> {
     /// A region that runs a computation on `captured` values, or else on its own arguments.
     fn region(&mut self, symbol: Attr, captured: Option<Vec<Id>>) -> Result<Block> {
         let callee = self.callee(&symbol)?;
-        self.spend(callee.parameters.len() + callee.results.len())?;
+        self.fuel.spend(callee.parameters.len() + callee.results.len())?;
         let own = if captured.is_some() { &[][..] } else { &callee.parameters };
         let arguments = self.program.define(own.iter().cloned());
         let operands = captured.unwrap_or_else(|| arguments.clone().collect());

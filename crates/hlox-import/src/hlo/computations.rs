@@ -10,6 +10,7 @@ use super::Reader;
 use super::attributes::Alias;
 use super::shapes::Shape;
 use crate::error::{Result, bail, ensure, error};
+use crate::limits::check_ops;
 use crate::syntax::{Attr, Block, Entry, IDENTITY, Id, Operation, Ty};
 
 /// What an instruction gives.
@@ -119,6 +120,7 @@ impl<'a> Reader<'a> {
             let is_root = self.input.keyword("ROOT");
             ensure!(!is_root || self.scope.root.is_none(), "the computation has a second ROOT");
             let (start, name) = (self.input.start(), self.input.identifier()?);
+            check_ops(self.program.locations.len())?;
             self.move_to(start);
             let value = self.instruction(name)?;
             if self.scope.values.insert(name, value.clone()).is_some() {
@@ -182,7 +184,7 @@ impl<'a> Reader<'a> {
             let (_, given) = parameter.value.shape.member(&alias.within)?;
             let mut heirs =
                 alias.result.as_ref().map(|path| root.shape.member(path)).transpose()?.map(|heirs| heirs.1);
-            self.spend(given.len())?;
+            self.fuel.spend(given.len())?;
             for array in given {
                 lists[firsts[alias.operand] + array].push(match heirs.as_mut().and_then(Range::next) {
                     Some(heir) => ("tf.aliasing_output".into(), Attr::integer(heir as i64)),
@@ -267,7 +269,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn arrays_of(&mut self, values: &[Value]) -> Result<Vec<Id>> {
         ensure!(values.iter().all(|value| !value.is_pending), "only its end may use an asynchronous start");
-        self.spend(values.iter().map(|value| value.arrays.len()).sum())?;
+        self.fuel.spend(values.iter().map(|value| value.arrays.len()).sum())?;
         Ok(values.iter().flat_map(|value| &self.scope.arrays[value.arrays.clone()]).copied().collect())
     }
 

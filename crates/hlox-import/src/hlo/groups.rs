@@ -1,39 +1,14 @@
 //! Reads the groups of a collective, in each of their three spellings, into StableHLO's table.
 
-use hlox_ir::{Dims, Literal, MAX_RANK, other_axes, row_major_strides, select_axes};
+use hlox_ir::{Dims, Literal, MAX_RANK, other_axes, select_axes};
 
 use crate::error::{Result, bail, ensure, error};
-use crate::limits::MAX_LIST;
-use crate::syntax::Attr;
+use crate::limits::check_list;
+use crate::syntax::{Attr, device_count, transposed_positions};
 use crate::text::Scanner;
 
 pub fn table(members: &[i64], width: usize) -> Attr {
     Attr::Tensor(Literal::from_slice(&[members.len().checked_div(width).unwrap_or(0), width], members).into())
-}
-
-fn device_count(dims: &[usize]) -> Result<usize> {
-    let count = dims.iter().fold(1_usize, |count, &size| count.saturating_mul(size));
-    ensure!(
-        (1..=MAX_LIST).contains(&count) && dims.len() <= MAX_RANK,
-        "the devices are none, or more than the limit of {MAX_LIST}"
-    );
-    Ok(count)
-}
-
-/// The row-major positions in an array of shape `dims`, in the order that its transpose has them.
-fn transposed_positions(dims: &[usize], permutation: &[usize]) -> Result<Vec<i64>> {
-    let (count, rank) = (device_count(dims)?, dims.len());
-    ensure!(
-        permutation.len() == rank && (0..rank).all(|axis| permutation.contains(&axis)),
-        "{permutation:?} does not list each axis of the devices once"
-    );
-    let (strides, sizes) = (row_major_strides(dims), select_axes(dims, permutation));
-    let steps = row_major_strides(&sizes);
-    let position = |index: usize| {
-        (0..rank).map(|axis| index / steps[axis] % sizes[axis] * strides[permutation[axis]]).sum::<usize>()
-            as i64
-    };
-    Ok((0..count).map(position).collect())
 }
 
 impl<'a> Scanner<'a> {
@@ -50,7 +25,7 @@ impl<'a> Scanner<'a> {
     fn listed_groups(&mut self) -> Result<Attr> {
         let groups = self.list("{", "}", |input| input.sizes("{", "}"))?;
         let width = groups.iter().map(Dims::len).max().unwrap_or(0);
-        device_count(&[groups.len().max(1), width.max(1)])?;
+        check_list(groups.len() * width)?;
         let member = |group: &Dims, position| group.get(position).map_or(-1, |&member: &usize| member as i64);
         let members = groups.iter().flat_map(|group| (0..width).map(move |position| member(group, position)));
         Ok(table(&members.collect::<Vec<_>>(), width))

@@ -20,7 +20,7 @@ use rustc_hash::FxHashMap;
 use sources::Frames;
 
 use crate::error::{Result, bail, ensure};
-use crate::limits::MAX_OPS;
+use crate::limits::Fuel;
 use crate::syntax::{Attr, Block, Entry, Id, Operation, Program, Ty};
 use crate::text::{Lines, Scanner};
 
@@ -37,8 +37,8 @@ struct Reader<'a> {
     /// Where the instruction at hand starts, and its position in [`Program::locations`].
     offset: usize,
     location: usize,
-    /// How many more arrays may be passed around. A short name can stand for a large tuple.
-    fuel: usize,
+    /// In arrays that are passed around. A short name can stand for a large tuple.
+    fuel: Fuel,
 }
 
 /// What the first line says of the module.
@@ -71,7 +71,7 @@ pub fn read(lines: &Lines) -> Result<Program> {
         scope: Scope::default(),
         offset: 0,
         location: 0,
-        fuel: MAX_OPS + lines.text.len(),
+        fuel: Fuel::new((1 << 21) + 16 * lines.text.len(), "tuples"),
     };
     reader.module().map_err(|error| error.at(lines.location(reader.input.offset)))?;
     Ok(reader.program)
@@ -128,12 +128,6 @@ impl<'a> Reader<'a> {
     fn move_to(&mut self, offset: usize) {
         (self.offset, self.location) = (offset, self.program.locations.len());
         self.program.locations.push(self.lines.location(offset));
-    }
-
-    fn spend(&mut self, arrays: usize) -> Result<()> {
-        ensure!(arrays <= self.fuel, "the tuples expand far beyond the file's size");
-        self.fuel -= arrays;
-        Ok(())
     }
 
     fn op(

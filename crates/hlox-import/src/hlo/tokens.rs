@@ -2,8 +2,8 @@
 
 use hlox_ir::Dims;
 
-use crate::error::{Result, bail, ensure, error};
-use crate::limits::MAX_LIST;
+use crate::error::{Result, bail, error};
+use crate::limits::check_list;
 use crate::syntax::Attr;
 use crate::text::{Scanner, hex_byte};
 
@@ -28,8 +28,7 @@ impl<'a> Scanner<'a> {
     /// Whole numbers with commas between them.
     pub(super) fn sizes(&mut self, open: &str, close: &str) -> Result<Dims> {
         let sizes = self.list(open, close, Self::size)?;
-        ensure!(sizes.len() <= MAX_LIST, "a list has more than the limit of {MAX_LIST} numbers");
-        Ok(sizes.into())
+        check_list(sizes.len()).map(|()| sizes.into())
     }
 
     /// `0_1x-2_3`: some numbers for each axis.

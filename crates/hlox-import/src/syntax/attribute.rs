@@ -4,12 +4,12 @@ use std::borrow::Cow;
 use std::fmt;
 use std::rc::Rc;
 
-use hlox_ir::{Dims, ElementType, Literal, Scalar};
+use hlox_ir::{Dims, ElementType, Literal, MAX_RANK, Scalar};
 use smallvec::SmallVec;
 
 use super::Ty;
 use crate::error::{Result, bail, ensure, error};
-use crate::limits::MAX_LIST;
+use crate::limits::check_list;
 
 pub type Entry = (Cow<'static, str>, Attr);
 
@@ -145,7 +145,12 @@ impl Attr {
             Self::Tensor(literal) => {
                 let ty = literal.ty();
                 ensure!(!ty.element.is_float() && !ty.element.is_complex(), "expected integers, found {ty}");
-                ensure!(ty.count() <= MAX_LIST, "a list has more than the limit of {MAX_LIST} numbers");
+                check_list(ty.count())?;
+                // Only the padding of every axis can be so long and all alike.
+                ensure!(
+                    !literal.is_splat() || ty.count() <= 2 * MAX_RANK,
+                    "{ty} repeats one number too often"
+                );
                 Ok(literal.scalars().map(|value| value.to_i128() as i64).collect())
             }
             Self::List(items) => items.iter().try_fold(SmallVec::new(), |mut all, item| {
@@ -153,7 +158,7 @@ impl Attr {
                     Self::List(_) => all.extend(item.as_integers()?),
                     _ => all.push(item.as_integer()?),
                 }
-                Ok(all)
+                check_list(all.len()).map(|()| all)
             }),
             _ => self.mismatch("a list of integers"),
         }

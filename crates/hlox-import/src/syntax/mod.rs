@@ -1,10 +1,11 @@
-//! The generic form of a module, which both readers produce: named ops with attributes and regions.
+//! The generic form of a module, which every reader produces: named ops with attributes and regions.
 //!
 //! Ops have their StableHLO names, such as `stablehlo.add`. Attributes have VHLO's, which spells
 //! out the fields of dimension numbers and channels as attributes of the op itself.
 
 mod attribute;
 mod dense;
+mod meshes;
 mod types;
 
 use std::borrow::Cow;
@@ -14,6 +15,7 @@ use std::rc::Rc;
 pub use attribute::{Attr, Entry, find};
 pub use dense::literal_from_raw;
 use hlox_ir::Location;
+pub use meshes::{device_count, transposed_positions};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub use types::{DYNAMIC, Quantization, Ty, Type};

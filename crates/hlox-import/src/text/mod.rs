@@ -19,7 +19,7 @@ pub use scanner::{Scanner, hex_byte};
 pub use types::element_named;
 
 use crate::error::{Result, ensure, error};
-use crate::limits::MAX_NESTING;
+use crate::limits::{Fuel, MAX_NESTING};
 use crate::syntax::{Attr, Id, Program, Ty};
 
 struct Parser<'a> {
@@ -30,7 +30,7 @@ struct Parser<'a> {
     /// The values in sight, and their names in order of definition.
     values: FxHashMap<&'a str, Range<Id>>,
     defined: Vec<&'a str>,
-    /// Tensor types by their spelling.
+    /// Tensor types by their spelling, and types without parts by their alias.
     types: FxHashMap<&'a str, Ty>,
     /// Where the definition of each `#name` and `!name` starts.
     aliases: FxHashMap<&'a str, usize>,
@@ -39,8 +39,8 @@ struct Parser<'a> {
     /// The same for the arguments of functions, whose locations hold their names.
     pending_names: Vec<(Id, usize)>,
     depth: usize,
-    /// How much more text may be read again through aliases, which can spell a vast tree.
-    fuel: usize,
+    /// In bytes of text that are read again.
+    fuel: Fuel,
 }
 
 impl<'a> Deref for Parser<'a> {
@@ -85,7 +85,7 @@ impl<'a> Parser<'a> {
             pending_locations: Vec::new(),
             pending_names: Vec::new(),
             depth: 0,
-            fuel: (1 << 24) + 16 * lines.text.len(),
+            fuel: Fuel::new((1 << 21) + 16 * lines.text.len(), "aliases"),
         }
     }
 
@@ -124,8 +124,7 @@ impl<'a> Parser<'a> {
         let start = *self.aliases.get(name).ok_or_else(|| error!("{name} is not defined"))?;
         let resume = std::mem::replace(&mut self.offset, start);
         let value = self.nested(read)?;
-        let left = self.fuel.checked_sub(self.offset - start);
-        self.fuel = left.ok_or_else(|| error!("the aliases expand far beyond the file's size"))?;
+        self.fuel.spend(self.scanner.offset - start)?;
         self.offset = resume;
         Ok(value)
     }

@@ -6,6 +6,7 @@ use smallvec::SmallVec;
 
 use super::Parser;
 use crate::error::{Result, ensure, error};
+use crate::limits::check_ops;
 use crate::syntax::{Block, Entry, Id, Operation, Ty};
 
 /// The parts of the op that is being read.
@@ -24,6 +25,7 @@ pub type Argument<'a> = (&'a str, Ty);
 impl<'a> Parser<'a> {
     pub(super) fn operation(&mut self) -> Result<Operation> {
         let offset = self.start();
+        check_ops(self.program.locations.len())?;
         let names = self.result_names()?;
         let is_generic = self.peek() == b'"';
         let name = match if is_generic {

@@ -16,7 +16,7 @@ pub fn element_named(name: &str) -> Option<ElementType> {
     ElementType::named(name).filter(|&element| element != ElementType::Token)
 }
 
-impl Parser<'_> {
+impl<'a> Parser<'a> {
     pub(super) fn ty(&mut self) -> Result<Ty> {
         let start = self.start();
         let length = self.rest().iter().take(SHORT_TYPE).position(|&byte| byte == b'>');
@@ -48,12 +48,23 @@ impl Parser<'_> {
             },
             "!stablehlo.token" => Type::token(),
             "!quant.uniform" => self.quantized_type()?,
-            _ if self.aliases.contains_key(name) => return self.expand_alias(name, Self::ty),
+            _ if self.aliases.contains_key(name) => return self.aliased_type(name),
             _ => match element_named(name) {
                 Some(element) => Type::Element(element, None),
                 None => self.other_type(start)?,
             },
         }))
+    }
+
+    fn aliased_type(&mut self, name: &'a str) -> Result<Ty> {
+        if let Some(known) = self.types.get(name) {
+            return Ok(known.clone());
+        }
+        let ty = self.expand_alias(name, Self::ty)?;
+        if matches!(*ty, Type::Tensor(..) | Type::Element(..)) {
+            self.types.insert(name, ty.clone());
+        }
+        Ok(ty)
     }
 
     fn other_type(&mut self, start: usize) -> Result<Type> {

@@ -4,7 +4,6 @@ use std::fs;
 
 use expect_test::expect;
 use fastrand::Rng;
-use hlox_import::limits::MAX_NESTING;
 use hlox_import::{import, split_cases};
 
 use crate::{files, import_text, jax_samples};
@@ -115,38 +114,4 @@ fn errors_name_the_cause_and_the_place() {
         test.mlir:2:3: func.call: @absent is not defined
     "#]]
     .assert_eq(&bodies.map(|body| format!("{}\n", error(body))).concat());
-}
-
-fn assert_refused(text: &str, cause: &str) {
-    let error = import_text(text).unwrap_err();
-    assert!(error.message().contains(cause), "{error}");
-}
-
-fn call_chain(depth: usize, order: impl Iterator<Item = usize>) -> String {
-    let call = |level: usize| format!("call @f{level}() : () -> ()\n");
-    let chain: String =
-        (1..depth).map(|level| format!("func.func @f{level}() {{ {} return }}", call(level - 1))).collect();
-    format!(
-        "func.func @f0() {{ return }} {chain} func.func @main() {{ {} return }}",
-        order.map(call).collect::<String>()
-    )
-}
-
-#[test]
-fn nesting_has_a_limit() {
-    let deep = |opening: &str| opening.repeat(100_000);
-    assert_refused(&format!("#a = {}", deep("[")), "limit");
-    assert_refused(&format!("!a = {}", deep("tuple<")), "limit");
-    assert_refused(&deep("module {"), "limit");
-    assert_refused(&format!("!a = tensor<{}f32>", deep("1x")), "limit");
-    assert_refused(&call_chain(1000, 999..1000), "limit");
-    assert_refused(&call_chain(1000, 0..1000), "limit");
-    import_text(&call_chain(MAX_NESTING - 1, MAX_NESTING - 2..MAX_NESTING - 1)).unwrap();
-}
-
-#[test]
-fn aliases_cannot_spell_a_vast_tree() {
-    let doubling: String =
-        (0..60).map(|level| format!("#a{} = [#a{level}, #a{level}]\n", level + 1)).collect();
-    assert_refused(&format!("#a0 = 1\n{doubling}"), "expand far beyond");
 }

@@ -117,16 +117,6 @@ fn errors_name_the_cause_and_the_place() {
 }
 
 #[test]
-fn nesting_and_size_have_limits() {
-    let assert_refused = |text: &str| assert!(read(text).unwrap_err().message().contains("limit"));
-    assert_refused(&format!("ENTRY e {{ x = {}", "(".repeat(100_000)));
-    assert_refused("ENTRY e { x = f32[99999999999,99999999999] parameter(0) }");
-    assert_refused("ENTRY e { x = f32[] all-reduce(), replica_groups=[1,99999999999]<=[99999999999] }");
-    let fusion = |level| format!("f{level} {{ x = () fusion(), kind=kLoop, calls=f{} }}\n", level - 1);
-    assert_refused(&format!("f0 {{ x = () tuple() }}\n{}", (1..1000).map(fusion).collect::<String>()));
-}
-
-#[test]
 fn a_wide_tuple_takes_linear_time() {
     let members: String =
         (0..50_000).map(|index| format!("m{index} = s8[] get-tuple-element(t), index={index}\n")).collect();

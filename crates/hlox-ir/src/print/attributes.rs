@@ -38,7 +38,6 @@ impl Entries {
         self.set(name, format_args!("#stablehlo<{kind} {value}>"))
     }
 
-    /// One number for each axis of a window, unless all are 1.
     /// A custom call that stands for an op which XLA has and StableHLO lacks.
     fn xla_op(&mut self, name: &str, attributes: &str) -> &mut Self {
         self.set("call_target_name", format!("\"mhlo.{name}\""))
@@ -46,6 +45,7 @@ impl Entries {
             .integer("mhlo.version", 1)
     }
 
+    /// One number for each axis of a window, unless all are 1.
     fn steps(&mut self, name: &str, window: &[WindowAxis], step: fn(&WindowAxis) -> usize) -> &mut Self {
         self.set_if(window.iter().any(|axis| step(axis) != 1), name, array("i64", window.iter().map(step)))
     }

@@ -68,13 +68,8 @@ struct Printer<'a, 'f> {
 impl<'a, 'f> Printer<'a, 'f> {
     fn new(out: &'a mut Formatter<'f>, main: &Region, depth: usize) -> Self {
         let mut holders = FxHashMap::default();
-        let mut pending = vec![main];
-        while let Some(holder) = pending.pop() {
-            for region in holder.nodes().iter().flat_map(|node| node.op.regions()) {
-                if *holders.entry(region.address()).and_modify(|count| *count += 1).or_insert(1) == 1 {
-                    pending.push(region);
-                }
-            }
+        for region in main.reachable().flat_map(|holder| holder.nodes()).flat_map(|node| node.op.regions()) {
+            *holders.entry(region.address()).or_default() += 1;
         }
         Self {
             out,

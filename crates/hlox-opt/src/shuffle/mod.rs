@@ -42,6 +42,22 @@ impl InputShuffle {
         }
     }
 
+    /// Whether the fields agree, as those read from a file may not.
+    pub fn is_valid(&self) -> bool {
+        let Self { spatial_axes, feature_axis, strides, .. } = self.clone();
+        let rank = self.logical.rank();
+        let others = hlox_ir::other_axes(rank, &[&spatial_axes, &[feature_axis]]);
+        let mut b = Builder::new([self.logical.clone()]);
+        let argument = b.parameter(0);
+        others.len() + spatial_axes.len() + 1 == rank
+            && self.logical.count() > 0
+            && strides.len() == spatial_axes.len()
+            && strides.iter().all(|stride| (1..=hlox_ir::MAX_ELEMENTS).contains(stride))
+            && Layout { spatial_axes, feature_axis, strides }
+                .shuffle_input(&mut b, argument)
+                .is_ok_and(|physical| *b.ty(physical) == self.physical)
+    }
+
     /// The program that takes the logical array to the physical one.
     pub fn program(&self) -> Module {
         let mut b = Builder::new([self.logical.clone()]);

@@ -202,5 +202,6 @@ fn read(bytes: &SharedBytes) -> Result<Contents, hlox_store::Error> {
         serde_json::from_slice(file.section("plan")?).map_err(|error| file.damaged(error))?;
     let functions = file.sections("function").map(|section| Ok(file.read_module(section)?.main));
     contents.form.functions = functions.collect::<Result<_, _>>()?;
+    contents.form.verify().map_err(|cause| file.damaged(cause))?;
     Ok(contents)
 }

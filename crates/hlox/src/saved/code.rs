@@ -70,9 +70,14 @@ pub fn read(saved: &Saved, compiler: &Compiler) -> Result<Option<Executable>, Er
 fn read_parts(Saved { container, .. }: &Saved) -> Result<Parts, hlox_store::Error> {
     let Layout { starts, entry, constants, arena_bytes, scratch_bytes, stats } =
         postcard::from_bytes(container.section("layout")?).map_err(|error| container.damaged(error))?;
+    let code = container.section("code")?.clone();
+    let is_inside = starts.len() > entry as usize && starts.iter().all(|&start| start < code.len());
+    if !is_inside || isize::try_from(arena_bytes.max(scratch_bytes)).is_err() {
+        return Err(container.damaged("its layout does not fit its code"));
+    }
     let host_calls = container.sections("host-calls").next().map(|text| calls_from_text(text)).transpose();
     Ok(Parts {
-        code: container.section("code")?.clone(),
+        code,
         starts,
         entry,
         constants: constants

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::signature::Names;
-use crate::{ElementType, Executable, InputShuffle, Options, Signature, TensorType};
+use crate::{ElementType, Executable, InputShuffle, Options, Signature, TensorType, ir};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Manifest {
@@ -90,13 +90,13 @@ impl Manifest {
 
     pub fn read(json: &[u8]) -> Result<Self, String> {
         let manifest: Self = serde_json::from_slice(json).map_err(|error| error.to_string())?;
-        let exists = |&(parameter, result): &(usize, usize)| {
-            parameter < manifest.parameters.len() && result < manifest.results.len()
-        };
-        if manifest.donations.iter().all(exists) {
-            Ok(manifest)
-        } else {
-            Err("a donation is out of range".into())
+        let signature = manifest.signature();
+        let results: Vec<_> = signature.results().iter().collect();
+        ir::verify_donations(signature.parameters(), &results, signature.donations())
+            .map_err(|error| error.0)?;
+        match manifest.shuffles().iter().flatten().find(|shuffle| !shuffle.is_valid()) {
+            Some(shuffle) => Err(format!("an argument cannot be rearranged from {shuffle}")),
+            None => Ok(manifest),
         }
     }
 
