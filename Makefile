@@ -96,7 +96,7 @@ conformance: install-release
 lint: install-dev
 	$(BIN)/pip install --quiet 'ruff==0.17.*' 'mypy==2.5.*'
 	cargo fmt --all --check
-	cargo clippy --workspace --all-targets --locked -- -D warnings
+	cargo clippy --workspace --all-targets --locked --features hlox-fuzz/targets -- -D warnings
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
