@@ -36,28 +36,45 @@ pub fn ragged_dot(importer: &mut Importer, site: &Site) -> Result<Values> {
         return Ok(smallvec![builder.sum(own, &[group])?]);
     }
 
-    // Each group contracts its own run, and the groups become the result's first axis.
-    let shifted = |axes: &[usize]| axes.iter().map(|axis| axis.saturating_add(1)).collect::<Dims>();
-    let groups = builder.ty(sizes).dims.last().copied().unwrap_or(0);
-    let copy_dims: Dims = [groups].into_iter().chain(lhs_type.dims.iter().copied()).collect();
-    let copies = builder.broadcast(lhs, &copy_dims, &(1..copy_dims.len()).collect::<Dims>())?;
-    let before: Dims = dims
-        .lhs_batch
-        .iter()
-        .chain(&dims.lhs_contracting)
-        .copied()
-        .take_while(|&axis| axis != ragged)
-        .collect();
-    let own = masked(builder, copies, sizes, &shifted(&before), ragged + 1, 0)?;
-    let dims = DotDims {
-        lhs_batch: shifted(&dims.lhs_batch),
+    // Each group contracts its own run, and the groups become the result's first axis. Both operands are
+    // masked, since zero times an infinity of another group would be NaN.
+    let position = dims.lhs_contracting.iter().take_while(|&&axis| axis != ragged).count();
+    let operands = [
+        runs(builder, lhs, sizes, &dims.lhs_batch, &dims.lhs_contracting, position)?,
+        runs(builder, rhs, sizes, &dims.rhs_batch, &dims.rhs_contracting, position)?,
+    ];
+    let with_groups = |batch: &[usize]| [0].into_iter().chain(shifted(batch)).collect::<Dims>();
+    let grouped = DotDims {
+        lhs_batch: with_groups(&dims.lhs_batch),
+        rhs_batch: with_groups(&dims.rhs_batch),
         lhs_contracting: shifted(&dims.lhs_contracting),
-        ..dims
+        rhs_contracting: shifted(&dims.rhs_contracting),
     };
-    let products = builder.one(product(site, dims)?, &[own, rhs])?;
-    let permutation =
-        [batch].into_iter().chain((0..builder.ty(products).rank()).filter(|&axis| axis != batch)).collect();
-    importer.emit(site, Op::Transpose { permutation }, &[products])
+    importer.emit(site, product(site, grouped)?, &operands)
+}
+
+/// Where `axes` are once a first axis is added.
+fn shifted(axes: &[usize]) -> Dims {
+    axes.iter().map(|axis| axis.saturating_add(1)).collect()
+}
+
+/// Along a new first axis, each group's own run of `contracting[position]`, with zeros around it.
+fn runs(
+    builder: &mut Builder,
+    value: Value,
+    sizes: Value,
+    batch: &[usize],
+    contracting: &[usize],
+    position: usize,
+) -> Result<Value> {
+    let Some(&ragged) = contracting.get(position) else {
+        bail!("both operands must contract the ragged axis")
+    };
+    let groups = builder.ty(sizes).dims.last().copied().unwrap_or(0);
+    let dims: Dims = [groups].into_iter().chain(builder.type_of(value).dims).collect();
+    let copies = builder.broadcast(value, &dims, &(1..dims.len()).collect::<Dims>())?;
+    let outer = shifted(&[batch, &contracting[..position]].concat());
+    masked(builder, copies, sizes, &outer, ragged.saturating_add(1), 0)
 }
 
 /// Zeroes the elements whose position along `ragged` is not in the run of their position along `group`.

@@ -297,3 +297,16 @@ func.func @ragged_contraction() {
   check.expect_eq_const %y0, dense<[[[[4, 12], [-3, -9]], [[7, 15], [-12, -9]]], [[[0, 12], [-6, 22]], [[0, 0], [0, 0]]]]> : tensor<2x2x2x2xi64>
   return
 }
+
+// -----
+
+// An infinity stays in its group, and what follows the last run is in none.
+func.func @ragged_contraction_of_infinities() {
+  %x0 = stablehlo.constant dense<[[1.0, 2.0, 3.0, 4.0]]> : tensor<1x4xf32>
+  %x1 = stablehlo.constant dense<[[5.0], [0x7F800000], [6.0], [0x7FC00000]]> : tensor<4x1xf32>
+  %x2 = stablehlo.constant dense<[1, 1, 1]> : tensor<3xi32>
+  %y0 = "chlo.ragged_dot"(%x0, %x1, %x2) {ragged_dot_dimension_numbers = #chlo.ragged_dot<lhs_contracting_dimensions = [1], rhs_contracting_dimensions = [0], lhs_ragged_dimensions = [1]>}
+    : (tensor<1x4xf32>, tensor<4x1xf32>, tensor<3xi32>) -> (tensor<3x1x1xf32>)
+  check.expect_eq_const %y0, dense<[[[5.0]], [[0x7F800000]], [[18.0]]]> : tensor<3x1x1xf32>
+  return
+}
