@@ -1,10 +1,12 @@
 //! The pretty syntax of ops that have regions, and of Shardy's ops.
 
+use std::rc::Rc;
+
 use hlox_ir::TensorType;
 
 use super::Parser;
 use super::operations::Parts;
-use crate::error::{Result, ensure, error};
+use crate::error::{Result, bail, ensure, error};
 use crate::syntax::{Attr, Block, Type};
 
 impl Parser<'_> {
@@ -106,7 +108,10 @@ impl Parser<'_> {
 
         let Some((offset, name)) = applied else { return self.reducer(parts) };
         ensure!(parts.results.len() == 1, "only a reduction with one result can apply an op");
-        let scalar = Type::plain(TensorType::scalar(parts.results[0].as_tensor()?.element));
+        let Type::Tensor(result, quantization) = &*parts.results[0] else {
+            bail!("the result of a reduction must be a tensor");
+        };
+        let scalar = Rc::new(Type::Tensor(TensorType::scalar(result.element), quantization.clone()));
         let arguments = self.program.define([scalar.clone(), scalar.clone()]);
         let step = Parts {
             operands: arguments.clone().collect(),

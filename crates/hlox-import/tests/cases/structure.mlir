@@ -106,6 +106,21 @@ func.func @main() {
 
 // -----
 
+// The op that a reduction applies is quantised too.
+!q = !quant.uniform<i8:f32, 0.5:3>
+func.func @main() {
+  %x = stablehlo.constant dense<[1.0, 2.0, 3.0]> : tensor<3xf32>
+  %z = stablehlo.constant dense<0.0> : tensor<f32>
+  %qx = stablehlo.uniform_quantize %x : (tensor<3xf32>) -> tensor<3x!q>
+  %qz = stablehlo.uniform_quantize %z : (tensor<f32>) -> tensor<!q>
+  %s = stablehlo.reduce(%qx init: %qz) applies stablehlo.add across dimensions = [0] : (tensor<3x!q>, tensor<!q>) -> tensor<!q>
+  %y = stablehlo.uniform_dequantize %s : (tensor<!q>) -> tensor<f32>
+  check.expect_eq_const %y, dense<6.0> : tensor<f32>
+  return
+}
+
+// -----
+
 // Two processes add up their ids along a mesh axis.
 sdy.mesh @mesh = <["a"=2]> {stablehlo.mesh = {axes = [{name = "a", size = 2 : i64}]}}
 func.func private @process(%x: tensor<ui32>) -> tensor<ui32> {
