@@ -24,10 +24,20 @@ const ON_STORAGE: &[&str] = &[
 /// Ops that only move elements, but from several operands, whose parameters may differ.
 const MERGING: &[&str] = &["concatenate", "dynamic_pad", "dynamic_update_slice", "pad", "select"];
 
+/// Ops whose combiner, and so their results, may have other parameters than their operands.
+const COMBINING: &[&str] =
+    &["all_reduce", "reduce", "reduce_scatter", "reduce_window", "scatter", "select_and_scatter"];
+
 impl<'p> Importer<'p> {
     pub(super) fn apply_quantized(&mut self, rule: Rule, site: &Site<'p>) -> Result<Values> {
         let operands = self.declared_operands(site);
         let name = self.program.name_of(site.operation).rsplit('.').next().unwrap_or_default();
+        if COMBINING.contains(&name) {
+            // The first array of `select_and_scatter` is only compared.
+            let (mut promoted, kept) = (site.clone(), usize::from(name == "select_and_scatter"));
+            promote(&mut self.scope.builder, &mut promoted, &operands, kept)?;
+            return self.apply(rule, &promoted);
+        }
         let mut parameters = operands.iter().chain(&site.results).filter_map(|ty| ty.quantization());
         let on_storage = parameters.next().is_none_or(|first| {
             let is_uniform = first.axis.is_none() && parameters.all(|other| other == first);
@@ -58,6 +68,21 @@ impl<'p> Importer<'p> {
         }
         Ok(results)
     }
+}
+
+/// Gives the quantised operands after the first `kept` the results' parameters, which repeat along them.
+fn promote(builder: &mut Builder, site: &mut Site, operands: &[Ty], kept: usize) -> Result<()> {
+    let mut results = site.results.iter().filter(|ty| ty.quantization().is_some()).cycle();
+    for (value, ty) in site.operands.iter_mut().zip(operands).skip(kept) {
+        if let Some(from) = ty.quantization()
+            && let Some(result) = results.next()
+            && let Some(to) = result.quantization().filter(|&to| to != from)
+        {
+            let expressed = dequantize(builder, *value, from)?;
+            *value = quantize(builder, expressed, to, result.as_tensor()?.element)?;
+        }
+    }
+    Ok(())
 }
 
 /// The scale of each element of an array of type `ty`, and its zero point as an `offsets`.

@@ -121,6 +121,26 @@ func.func @main() {
 
 // -----
 
+// Operands take the combiner's scale and zero point.
+!q = !quant.uniform<i8:f32, 0.5:3>
+!w = !quant.uniform<i32:f32, 0.125>
+func.func @main() {
+  %x = stablehlo.constant dense<[1.0, 2.0, 3.0]> : tensor<3xf32>
+  %z = stablehlo.constant dense<0.0> : tensor<f32>
+  %qx = stablehlo.uniform_quantize %x : (tensor<3xf32>) -> tensor<3x!q>
+  %qz = stablehlo.uniform_quantize %z : (tensor<f32>) -> tensor<!q>
+  %s = stablehlo.reduce(%qx init: %qz) across dimensions = [0] : (tensor<3x!q>, tensor<!q>) -> tensor<!w>
+    reducer(%a: tensor<!w>, %b: tensor<!w>) {
+      %c = stablehlo.add %a, %b : tensor<!w>
+      stablehlo.return %c : tensor<!w>
+    }
+  %y = stablehlo.uniform_dequantize %s : (tensor<!w>) -> tensor<f32>
+  check.expect_eq_const %y, dense<6.0> : tensor<f32>
+  return
+}
+
+// -----
+
 // Two processes add up their ids along a mesh axis.
 sdy.mesh @mesh = <["a"=2]> {stablehlo.mesh = {axes = [{name = "a", size = 2 : i64}]}}
 func.func private @process(%x: tensor<ui32>) -> tensor<ui32> {
