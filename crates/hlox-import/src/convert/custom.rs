@@ -39,8 +39,8 @@ pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<V
     match target {
         _ if MARKERS.contains(&target) => return devices::marker(importer, site, target),
         "mhlo.erf" | "mhlo.topk" => return xla_op(importer, site, target),
-        "cpu_digamma_ffi" => return chlo::analytic(importer, site, gamma::digamma, None),
-        "cpu_lgamma_ffi" => return chlo::analytic(importer, site, gamma::lgamma, None),
+        "cpu_digamma_ffi" => return math_call(importer, site, gamma::digamma_with_signed_zero),
+        "cpu_lgamma_ffi" => return math_call(importer, site, gamma::lgamma),
         // XLA's CPU selects in total order, whichever comparator the call holds.
         "TopK" => {
             let k = site.result()?.dims.last().copied().unwrap_or(0);
@@ -85,6 +85,13 @@ pub fn custom_call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<V
             importer.emit(site, Op::CustomCall(Arc::new(call)), &operands)
         }
     }
+}
+
+/// One of jaxlib's elementwise functions. With symbolic sizes, the result's shape is a second operand.
+fn math_call(importer: &mut Importer, site: &Site, function: chlo::Unary) -> Result<Values> {
+    let mut unary = site.clone();
+    unary.operands.truncate(1);
+    chlo::analytic(importer, &unary, function, None)
 }
 
 /// A custom call that stands for an op which XLA has and StableHLO lacks.

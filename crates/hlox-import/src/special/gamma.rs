@@ -80,6 +80,11 @@ pub fn digamma(x: Expr) -> Expr {
     right.unless(is_reflected, reflected).unless(x.eq(f64::INFINITY), x).unless(is_pole(x), f64::NAN)
 }
 
+/// CHLO's has NaN at every pole. In this one, the sign of a zero says from which side it is met.
+pub fn digamma_with_signed_zero(x: Expr) -> Expr {
+    digamma(x).unless(x.eq(0.0), x.like(-1.0) / x)
+}
+
 /// For `q > 0`, by the Euler-Maclaurin formula.
 fn zeta_of_positive<'f>(s: Expr<'f>, q: Expr<'f>) -> Expr<'f> {
     const TERMS: u8 = 16;

@@ -143,6 +143,17 @@ func.func @digamma() {
 
 // -----
 
+func.func @digamma_of_jaxlib() {
+  %x0 = stablehlo.constant dense<[0.0, -0.0, 1.0]> : tensor<3xf32>
+  %shape = stablehlo.constant dense<3> : tensor<1xi32>
+  %y0 = stablehlo.custom_call @cpu_digamma_ffi(%x0, %shape) {indices_of_shape_operands = dense<1> : tensor<1xi64>}
+    : (tensor<3xf32>, tensor<1xi32>) -> tensor<3xf32>
+  check.expect_almost_eq_const %y0, dense<[0xFF800000, 0x7F800000, -0.5772157]> : tensor<3xf32>
+  return
+}
+
+// -----
+
 func.func @zeta() {
   %x0 = stablehlo.constant dense<[2.0, 1.5, 3.0, 5.0, 2.0, 1.0, 0.5, 2.0, 3.0, 2.5]> : tensor<10xf64>
   %x1 = stablehlo.constant dense<[1.0, 0.25, 1000.0, -16.25, -30.5, 2.0, 2.0, -1.0, -1.0, -0.5]> : tensor<10xf64>
