@@ -20,7 +20,7 @@ impl Importer<'_> {
             let is_plain = !node.op.has_effect() && node.op.regions().is_empty() && node.results().len() == 1;
             matches!(node.op, Op::Constant(_))
                 || (is_plain && node.operands.iter().copied().chain(node.results()).all(is_small))
-                    && !matches!(node.op, Op::ReplicaId | Op::PartitionId | Op::Collective(_))
+                    && !matches!(node.op, Op::ReplicaId | Op::PartitionId | Op::Collective(_) | Op::AfterAll)
         };
         let mut pending = vec![value];
         while let Some(next) = pending.pop() {

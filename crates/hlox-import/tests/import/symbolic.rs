@@ -94,3 +94,17 @@ fn the_dynamic_corpus_verifies() {
     }
     assert_eq!((paths.len(), refused), (297, vec![]));
 }
+
+/// A module is saved as text, which has no way to spell a constant token.
+#[test]
+fn a_captured_token_does_not_become_a_constant() {
+    let text = r#"func.func @main(%index: tensor<i32>) -> !stablehlo.token {
+      %token = stablehlo.create_token : !stablehlo.token
+      %chosen = "stablehlo.case"(%index) ({ stablehlo.return %token : !stablehlo.token })
+        : (tensor<i32>) -> !stablehlo.token
+      return %chosen : !stablehlo.token
+    }"#;
+    let arguments = [Argument::Array(TensorType::scalar(ElementType::I32))];
+    let module = import_with(text.as_bytes(), "f", Sizes::Arguments(&arguments)).unwrap().module;
+    assert!(crate::import_text(&module.to_string()).unwrap().main == module.main);
+}
