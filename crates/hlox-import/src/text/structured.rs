@@ -41,15 +41,18 @@ impl Parser<'_> {
         })?;
         let (arguments, attributes): (Vec<_>, Vec<_>) = arguments.into_iter().unzip();
         parts.set("arg_attrs", Attr::List(attributes.into()));
-        let mut results = Vec::new();
+        let (mut results, mut attributes) = (Vec::new(), Vec::new());
         if self.eat("->") {
             results = match self.peek() {
                 b'(' => self.list("(", ")", |parser| {
-                    parser.ty().and_then(|ty| parser.optional_dictionary().map(|_| ty))
+                    let ty = parser.ty()?;
+                    attributes.push(parser.optional_dictionary()?);
+                    Ok(ty)
                 })?,
                 _ => vec![self.ty()?],
             };
         }
+        parts.set("res_attrs", Attr::List(attributes.into()));
         self.keyword_attributes(parts)?;
         let body = if self.peek() == b'{' { self.region(arguments)? } else { Block::default() };
         self.pending_names

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use hlox_import::import;
+use hlox_import::{Sizes, import, import_with};
 
 use crate::{import_text, jax_samples};
 
@@ -15,6 +15,17 @@ fn bytecode_equals_its_text() {
         assert!(bytecode.main == text.main, "{path:?}:\n{bytecode}\n{text}");
         assert_eq!((&bytecode.name, &bytecode.donations), (&text.name, &text.donations));
         assert_eq!(bytecode.donations.is_empty(), !path.ends_with("dense.mlirbc"));
+    }
+}
+
+#[test]
+fn text_keeps_the_shardings_of_results() {
+    for path in jax_samples("mlirbc").into_iter().filter(|path| path.ends_with("sharded.mlirbc")) {
+        let [bytecode, text] = [&path, &path.with_extension("mlir")].map(|path| {
+            import_with(&fs::read(path).unwrap(), "sample", Sizes::Declared).unwrap().placement.unwrap()
+        });
+        assert_eq!(text.results[1].counts[..], [1, 2]);
+        assert_eq!(text, bytecode);
     }
 }
 
