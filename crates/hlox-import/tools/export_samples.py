@@ -22,6 +22,10 @@ def platforms(x: Any) -> Any:
     return jax.lax.platform_dependent(x, default=lambda x: x + 1, cpu=lambda x: x + 2)
 
 
+def platforms_x64(x: Any) -> Any:
+    return platforms(x)
+
+
 def symbolic(x: Any, y: Any) -> Any:
     return jnp.concatenate([x, x, jnp.arange(1.0)]) + y
 
@@ -37,3 +41,5 @@ SCOPE = export.SymbolicScope()
 save(dropped, jax.random.key(0), {"layers": [vector(3), vector(2)], "none": None}, vector(2), scale=1.0)
 save(platforms, vector(2), on=("cuda", "cpu", "tpu"))
 save(symbolic, vector("b"), vector("2*b + 1"))
+jax.config.update("jax_enable_x64", True)
+save(platforms_x64, vector(2), on=("cuda", "cpu", "tpu"))

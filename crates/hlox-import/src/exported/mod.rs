@@ -9,7 +9,7 @@ mod tree;
 use std::rc::Rc;
 
 use flatbuffer::Table;
-use hlox_ir::{Dims, ElementType, Literal};
+use hlox_ir::{Dims, ElementType, Literal, Scalar};
 use rustc_hash::FxHashMap;
 
 use crate::bytecode;
@@ -145,10 +145,15 @@ fn take_all_arguments(
     let first = old.start + skipped as Id;
     let operands = moved.iter().map(|&position| new.start + position as Id).collect();
     let mut prologue = vec![Operation { operands, ..program.op_beside(main, IDENTITY, first..old.end) }];
-    prologue.extend(platform.map(|index| Operation {
-        attributes: vec![("value".into(), Attr::Tensor(Literal::from_slice(&[], &[index]).into()))],
-        ..program.op_beside(main, "stablehlo.constant", old.start..first)
-    }));
+    if let Some(index) = platform {
+        // It has 64 bits under `jax_enable_x64`.
+        let element = program.types_of(&old)[0].as_tensor()?.element;
+        let value = Literal::scalar(element, Scalar::Integer(index.into()));
+        prologue.push(Operation {
+            attributes: vec![("value".into(), Attr::Tensor(value.into()))],
+            ..program.op_beside(main, "stablehlo.constant", old.start..first)
+        });
+    }
     main.regions[0].operations.splice(0..0, prologue);
     main.regions[0].arguments = new;
     Ok(())

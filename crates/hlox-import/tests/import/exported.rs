@@ -37,7 +37,7 @@ fn dropped_arguments_are_taken_and_named() {
 
 #[test]
 fn of_several_platforms_the_cpu_is_taken() {
-    for bytes in samples("platforms") {
+    for bytes in [samples("platforms"), samples("platforms_x64")].concat() {
         assert_eq!(run(&import(&bytes, "f").unwrap(), &[vector(&[1.0, 2.0])]), [vector(&[3.0, 4.0])]);
     }
 }
