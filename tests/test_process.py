@@ -73,6 +73,28 @@ def test_a_handler_of_the_programs_own_lets_the_run_finish():
     assert run(program) == ["0", "noted", "noted", "2"]
 
 
+def test_a_handler_that_raises_as_a_callback_begins_fails_the_run():
+    program = """
+        def expire(*_):
+            raise TimeoutError
+
+        def set_timer(x):
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+            return x
+
+        def between_callbacks(x):
+            x = lax.fori_loop(0, 20_000_000, lambda _, x: jnp.sin(x), jax.pure_callback(set_timer, x, x))
+            return jax.pure_callback(np.abs, x, x)
+
+        signal.signal(signal.SIGVTALRM, expire)
+        try:
+            jax.jit(between_callbacks)(jnp.ones(()))
+        except Exception as error:
+            print("error in a host callback" in str(error))
+    """
+    assert run(program) == ["True"]
+
+
 def test_ctrl_c_ends_a_compile():
     """The signal is sent once the compiler's thread exists, and the call returns while it still does."""
     program = """

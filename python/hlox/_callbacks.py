@@ -107,16 +107,15 @@ def connect() -> ctypes.CDLL:
     return library
 
 
-def _run(callback_id: int, inputs: Any, outputs: Any, failure: int) -> bool:
+def _run(callback_id: int, inputs: Any, outputs: Any, failure: int, done: Any) -> None:
     try:
         if callback_id not in _callbacks:
             raise RuntimeError("a program with callbacks runs only in the process that lowered it")
         _callbacks[callback_id].run(inputs, outputs)
+        done[0] = True
     except BaseException:  # Even an interrupt has to reach the caller as the program's error.
         message = f"error in a host callback: {traceback.format_exc()}"
         _library.load().hlox_callback_failed(failure, message.encode(errors="replace"))
-        return False
-    return True
 
 
 _dispatch = _library.Dispatch(_run)

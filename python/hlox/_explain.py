@@ -53,11 +53,11 @@ def explain(fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Report:
     sources: list[ctypes.Array[ctypes.c_char]] = []
     texts: list[str] = []
 
-    def read_source(file: bytes) -> int:
+    def read_source(file: bytes, address: Any) -> None:
         # This also finds a notebook's cells.
         text = "".join(linecache.getlines(file.decode()))
         sources.append(ctypes.create_string_buffer(text.encode(errors="replace")))
-        return ctypes.addressof(sources[-1])
+        address[0] = ctypes.addressof(sources[-1])
 
     succeeded = _library.load().hlox_explain(
         len(buffers),

@@ -3,14 +3,15 @@
 import ctypes
 import signal
 import threading
+from typing import Any
 
 from hlox import _library
 
 
-def _ctrl_c_raises() -> bool:
+def _ctrl_c_raises(answer: Any) -> None:
     # A federated run wraps the handler, and raises what that does once it has stopped.
     handler = signal.getsignal(signal.SIGINT)
-    return getattr(handler, "interrupts_like", handler) is signal.default_int_handler
+    answer[0] = getattr(handler, "interrupts_like", handler) is signal.default_int_handler
 
 
 # The library keeps its address, so it must outlive every call.

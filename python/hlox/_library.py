@@ -9,9 +9,11 @@ from pathlib import Path
 
 _Addresses = ctypes.POINTER(ctypes.c_void_p)
 
-Dispatch = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_uint64, _Addresses, _Addresses, ctypes.c_void_p)
-ReadSource = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_char_p)
-Question = ctypes.CFUNCTYPE(ctypes.c_bool)
+# Callbacks answer through their last argument: what one returns is undefined if a signal handler raises.
+Done = ctypes.POINTER(ctypes.c_bool)
+Dispatch = ctypes.CFUNCTYPE(None, ctypes.c_uint64, _Addresses, _Addresses, ctypes.c_void_p, Done)
+ReadSource = ctypes.CFUNCTYPE(None, ctypes.c_char_p, _Addresses)
+Question = ctypes.CFUNCTYPE(None, ctypes.POINTER(ctypes.c_int))
 TakeText = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_size_t)
 
 _SIGNATURES = {

@@ -15,10 +15,15 @@ use crate::abi::CText;
 
 const TARGET: &str = "hlox_callback";
 
-/// Runs a callback on the addresses of its operands and results, and returns whether it succeeded.
-/// If not, it has passed `failure` to [`hlox_callback_failed`].
-type Dispatch =
-    extern "C" fn(id: u64, inputs: *const *const u8, outputs: *const *mut u8, failure: &mut String) -> bool;
+/// Runs a callback on the addresses of its operands and results. It sets `done`, or else passes `failure`
+/// to [`hlox_callback_failed`].
+type Dispatch = extern "C" fn(
+    id: u64,
+    inputs: *const *const u8,
+    outputs: *const *mut u8,
+    failure: &mut String,
+    done: &mut bool,
+);
 
 static DISPATCH: OnceLock<Dispatch> = OnceLock::new();
 /// How many places in live executables call each callback.
@@ -49,8 +54,15 @@ impl HostFunction for Callback {
         let dispatch = DISPATCH.get().ok_or("the program calls into Python, which has not loaded hlox")?;
         let inputs: SmallVec<[_; 8]> = inputs.iter().map(|input| input.as_ptr()).collect();
         let outputs: SmallVec<[_; 8]> = outputs.iter_mut().map(|output| output.as_mut_ptr()).collect();
-        let mut failure = String::new();
-        if dispatch(self.id, inputs.as_ptr(), outputs.as_ptr(), &mut failure) { Ok(()) } else { Err(failure) }
+        // Python would report a pending Ctrl-C as ignored.
+        hlox_runtime::check_stop().map_err(|stopped| stopped.to_string())?;
+        let (mut failure, mut done) = (String::new(), false);
+        dispatch(self.id, inputs.as_ptr(), outputs.as_ptr(), &mut failure, &mut done);
+        match (done, failure.is_empty()) {
+            (true, _) => Ok(()),
+            (false, true) => Err("error in a host callback: a signal handler raised an exception".into()),
+            (false, false) => Err(failure),
+        }
     }
 }
 

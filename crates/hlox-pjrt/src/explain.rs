@@ -9,8 +9,8 @@ use hlox::{Compiler, ElementType, Error, Module, Report, TensorView};
 use crate::abi::CText;
 use crate::callback;
 
-/// Gives the text of a source file, which lives until [`hlox_explain`] returns.
-type ReadSource = extern "C" fn(file: *const c_char) -> Option<CText>;
+/// Sets `text` to that of a source file, which lives until [`hlox_explain`] returns.
+type ReadSource = extern "C" fn(file: *const c_char, text: &mut Option<CText>);
 type TakeText = extern "C" fn(text: *const u8, length: usize);
 
 fn report(program: &[u8], arrays: &[&[u8]]) -> Result<Report, Error> {
@@ -44,7 +44,9 @@ unsafe extern "C" fn hlox_explain(
     let texts = Error::catch_panic(|| {
         let mut report = report(buffers[0], &buffers[1..])?;
         report.add_sources(|file| {
-            Some(read_source(CString::new(file).ok()?.as_ptr())?.to_string_lossy().into_owned())
+            let (file, mut text) = (CString::new(file).ok()?, None);
+            read_source(file.as_ptr(), &mut text);
+            text.map(|text| text.to_string_lossy().into_owned())
         });
         Ok::<_, Error>(vec![report.to_html(), report.to_string()])
     });

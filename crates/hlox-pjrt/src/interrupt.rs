@@ -19,8 +19,8 @@ use crate::error::{Code, Error, Result};
 
 struct Python {
     main_thread: usize,
-    /// Whether Ctrl-C would raise `KeyboardInterrupt`.
-    raises: extern "C" fn() -> bool,
+    /// Sets `answer` to 1 if Ctrl-C would raise `KeyboardInterrupt`, and otherwise to 0.
+    raises: extern "C" fn(answer: &mut c_int),
     /// Makes it so that Ctrl-C has just been pressed.
     set_interrupt: extern "C" fn(),
 }
@@ -39,7 +39,7 @@ thread_local! {
 #[unsafe(no_mangle)]
 pub extern "C" fn hlox_interrupts(
     main_thread: usize,
-    raises: extern "C" fn() -> bool,
+    raises: extern "C" fn(&mut c_int),
     set_interrupt: extern "C" fn(),
 ) {
     PYTHON.get_or_init(|| Python { main_thread, raises, set_interrupt });
@@ -65,7 +65,13 @@ fn watch(python: &Python) {
     // Any later handler may call this one, and must not be called by it in turn.
     if is_plain && (known == 0 || current == known) {
         HANDLER.store(current, Relaxed);
-        RAISES.store((python.raises)(), Relaxed);
+        let mut answer = -1;
+        (python.raises)(&mut answer);
+        if answer < 0 {
+            // A pending signal's handler has raised in its place.
+            (python.raises)(&mut answer);
+        }
+        RAISES.store(answer == 1, Relaxed);
         action.sa_sigaction = on_signal as *const () as usize;
         // SAFETY: the handler touches only atomics, and calls the one that it replaces.
         unsafe { libc::sigaction(libc::SIGINT, &action, ptr::null_mut()) };

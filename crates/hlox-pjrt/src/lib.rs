@@ -3,6 +3,9 @@
 //! [`abi`] declares the C interface in types that are safe to use, and each other module answers
 //! the calls about one kind of object. On the CPU all work is done inside the call that asks for it,
 //! so buffers are ready from birth and errors are returned at once. [`cuda`] only queues a GPU's.
+//!
+//! A Python function that is called from here answers through a pointer. A signal handler can raise as
+//! the function is entered, before any `try`, and ctypes then returns whatever was on the stack.
 
 mod abi;
 mod analysis;

@@ -1,4 +1,4 @@
-"""The library's C functions for federated plans, which crates/hlox-pjrt/src/federated.rs defines."""
+"""The library's C functions for federated plans, which crates/hlox-pjrt/src/federated/ defines."""
 
 import contextlib
 import ctypes
@@ -7,7 +7,7 @@ import signal
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_int32, c_size_t, c_uint8, c_uint64, c_void_p
+from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int32, c_size_t, c_uint8, c_uint64, c_void_p
 from typing import Any
 
 import numpy as np
@@ -18,12 +18,12 @@ from hlox.fed._leaves import Host, Leaf
 
 _Addresses, _Positions = POINTER(c_void_p), POINTER(c_uint64)
 
-Load = CFUNCTYPE(c_bool, _Positions, c_size_t, _Addresses, POINTER(c_uint8))
-Begin = CFUNCTYPE(c_bool, c_void_p, c_size_t)
-Submit = CFUNCTYPE(c_bool, _Positions, c_size_t)
-Collect = CFUNCTYPE(c_bool, c_void_p)
-OnClient = CFUNCTYPE(c_bool, c_uint64, _Addresses)
-Poll = CFUNCTYPE(c_bool)
+Load = CFUNCTYPE(None, _Positions, c_size_t, _Addresses, POINTER(c_uint8), _library.Done)
+Begin = CFUNCTYPE(None, c_void_p, c_size_t, _library.Done)
+Submit = CFUNCTYPE(None, _Positions, c_size_t, _library.Done)
+Collect = CFUNCTYPE(None, c_void_p, _library.Done)
+OnClient = CFUNCTYPE(None, c_uint64, _Addresses, _library.Done)
+Poll = CFUNCTYPE(None, _library.Done)
 
 
 class _Bytes(ctypes.Structure):
@@ -138,18 +138,12 @@ class Guard:
         self._errors: list[BaseException] = []
         self._thread = threading.local()
 
-    def wrap(self, function: Callable[..., object]) -> Callable[..., bool]:
-        def guarded(*arguments: Any) -> bool:
-            try:
-                try:
-                    self._thread.catches = True
-                    if not self._errors:
-                        function(*arguments)
-                finally:
-                    self._thread.catches = False
-            except BaseException as error:
-                self._errors.append(error)
-            return not self._errors
+    def wrap(self, function: Callable[..., object]) -> Callable[..., None]:
+        """A callback whose further, last argument is where it tells the library to go on."""
+
+        def guarded(*arguments: Any) -> None:
+            self._attempt(function, arguments[:-1])
+            arguments[-1][0] = not self._errors
 
         return guarded
 
@@ -164,6 +158,17 @@ class Guard:
             raise self._errors[0]
         return answer
 
+    def _attempt(self, function: Callable[..., object], arguments: Sequence[Any]) -> None:
+        try:
+            try:
+                self._thread.catches = True
+                if not self._errors:
+                    function(*arguments)
+            finally:
+                self._thread.catches = False
+        except BaseException as error:
+            self._errors.append(error)
+
     @contextlib.contextmanager
     def _keeping_interrupts(self) -> Iterator[None]:
         """Python raises a pending Ctrl-C on entering a callback, before its ``try``: ctypes drops it."""
@@ -173,7 +178,10 @@ class Guard:
             return
 
         def handle(*arguments: Any) -> None:
-            (previous if getattr(self._thread, "catches", False) else self.wrap(previous))(*arguments)
+            if getattr(self._thread, "catches", False):
+                previous(*arguments)
+            else:
+                self._attempt(previous, arguments)
 
         handle.interrupts_like = previous  # type: ignore[attr-defined]
         signal.signal(signal.SIGINT, handle)

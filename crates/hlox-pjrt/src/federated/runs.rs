@@ -1,4 +1,4 @@
-//! Runs plans on the caller's memory and callbacks. Each callback returns false to stop the run.
+//! Runs plans on the caller's memory and callbacks. Each callback sets `done`, or else the run stops.
 
 use hlox::fed::{Clients, Error, Form, OnClient, Placement, Plan, Poll, Remote, Run, Stacked, Visitor};
 use hlox::{Memory, Signature, Tensor, TensorType, TensorView};
@@ -9,8 +9,13 @@ use super::{Bytes, Status, answer, items};
 const LOADED_BYTES: usize = 1 << 20;
 
 /// Fills row `i` of each leaf's buffer with the client at `positions[i]`, or sets `dropped[i]`.
-type Load =
-    extern "C" fn(positions: *const usize, count: usize, buffers: *const *mut u8, dropped: *mut u8) -> bool;
+type Load = extern "C" fn(
+    positions: *const usize,
+    count: usize,
+    buffers: *const *mut u8,
+    dropped: *mut u8,
+    done: &mut bool,
+);
 
 /// The client parameters, as leaves in order.
 #[repr(C)]
@@ -28,9 +33,9 @@ struct Cohort {
 #[repr(C)]
 struct Engine {
     window: usize,
-    begin: extern "C" fn(job: *const u8, length: usize) -> bool,
-    submit: extern "C" fn(positions: *const usize, count: usize) -> bool,
-    collect: extern "C" fn(reply: &mut Vec<u8>) -> bool,
+    begin: extern "C" fn(job: *const u8, length: usize, done: &mut bool),
+    submit: extern "C" fn(positions: *const usize, count: usize, done: &mut bool),
+    collect: extern "C" fn(reply: &mut Vec<u8>, done: &mut bool),
 }
 
 /// See [`Run`].
@@ -43,12 +48,14 @@ struct RunOptions<'a> {
     drop_count: usize,
     progress: i32,
     remote: Option<&'a Engine>,
-    on_client: Option<extern "C" fn(position: usize, leaves: *const *const u8) -> bool>,
-    poll: Option<extern "C" fn() -> bool>,
+    on_client: Option<extern "C" fn(position: usize, leaves: *const *const u8, done: &mut bool)>,
+    poll: Option<extern "C" fn(done: &mut bool)>,
 }
 
-fn go_on(has_succeeded: bool) -> Result<(), Error> {
-    if has_succeeded { Ok(()) } else { Err(Error::Stopped("a callback stopped the run".into())) }
+fn call_back(callback: impl FnOnce(&mut bool)) -> Result<(), Error> {
+    let mut done = false;
+    callback(&mut done);
+    if done { Ok(()) } else { Err(Error::Stopped("a callback stopped the run".into())) }
 }
 
 impl Remote for Engine {
@@ -57,16 +64,17 @@ impl Remote for Engine {
     }
 
     fn begin(&mut self, job: &[u8]) -> Result<(), Error> {
-        go_on((self.begin)(job.as_ptr(), job.len()))
+        call_back(|done| (self.begin)(job.as_ptr(), job.len(), done))
     }
 
     fn submit(&mut self, positions: &[usize]) -> Result<(), Error> {
-        go_on((self.submit)(positions.as_ptr(), positions.len()))
+        call_back(|done| (self.submit)(positions.as_ptr(), positions.len(), done))
     }
 
     fn collect(&mut self) -> Result<Vec<u8>, Error> {
         let mut reply = Vec::new();
-        go_on((self.collect)(&mut reply)).map(|()| reply)
+        call_back(|done| (self.collect)(&mut reply, done))?;
+        Ok(reply)
     }
 }
 
@@ -90,9 +98,10 @@ impl Clients for Called {
         for piece in positions.chunks(most) {
             let mut dropped = vec![0; piece.len()];
             let starts: Vec<_> = buffers.iter_mut().map(|buffer| buffer.as_mut_ptr()).collect();
-            go_on(self.load.map_or(lengths.is_empty(), |load| {
-                load(piece.as_ptr(), piece.len(), starts.as_ptr(), dropped.as_mut_ptr())
-            }))?;
+            call_back(|done| match self.load {
+                Some(load) => load(piece.as_ptr(), piece.len(), starts.as_ptr(), dropped.as_mut_ptr(), done),
+                None => *done = lengths.is_empty(),
+            })?;
             for (row, dropped) in dropped.into_iter().enumerate() {
                 let leaves: Vec<_> = buffers
                     .iter()
@@ -157,11 +166,11 @@ unsafe extern "C" fn hlox_fed_run(
 ) -> Status {
     answer(out, || {
         let mut remote = options.remote.copied();
-        let mut poll = options.poll.map(|poll| move || go_on(poll()));
+        let mut poll = options.poll.map(|poll| move || call_back(|done| poll(done)));
         let mut on_client = options.on_client.map(|on_client| {
             move |position, results: &[Tensor]| {
                 let leaves: Vec<_> = results.iter().map(|result| result.bytes().as_ptr()).collect();
-                go_on(on_client(position, leaves.as_ptr()))
+                call_back(|done| on_client(position, leaves.as_ptr(), done))
             }
         });
         let clients = match remote {
