@@ -59,6 +59,24 @@ def test_ctrl_c_ends_an_endless_loop():
     assert run(program, JAX_NUM_CPU_DEVICES="2") == ["-2", str(-(1 << 20)), "-2", "-4"]
 
 
+def test_ctrl_c_ends_explain():
+    program = """
+        import hlox
+
+        signal.alarm(120)
+        spin = lambda x: lax.while_loop(lambda x: x.sum() >= 0, jnp.abs, x)
+
+        def endless(x):
+            return spin(jax.pure_callback(lambda x: (press_after(0.2), x)[1], x, x))
+
+        try:
+            hlox.explain(endless, np.ones(2, np.float32))
+        except KeyboardInterrupt:
+            print(jnp.ones(3).sum())
+    """
+    assert run(program) == ["3.0"]
+
+
 def test_a_handler_of_the_programs_own_lets_the_run_finish():
     program = """
         def press(x):

@@ -7,7 +7,7 @@ use std::slice;
 use hlox::{Compiler, ElementType, Error, Module, Report, TensorView};
 
 use crate::abi::CText;
-use crate::callback;
+use crate::{callback, interrupt};
 
 /// Sets `text` to that of a source file, which lives until [`hlox_explain`] returns.
 type ReadSource = extern "C" fn(file: *const c_char, text: &mut Option<CText>);
@@ -25,7 +25,7 @@ fn report(program: &[u8], arrays: &[&[u8]]) -> Result<Report, Error> {
 }
 
 /// The buffers are a program and then its arguments but for tokens. Gives `take` the page and then the
-/// summary and returns true, or else gives it an error's message.
+/// summary and returns true, or else gives it an error's message. After Ctrl-C it only returns false.
 ///
 /// # Safety
 /// `addresses` and `lengths` must describe `count` buffers, which are at least one and not null.
@@ -41,19 +41,26 @@ unsafe extern "C" fn hlox_explain(
     let buffer =
         |position| unsafe { slice::from_raw_parts(*addresses.add(position), *lengths.add(position)) };
     let buffers: Vec<_> = (0..count).map(buffer).collect();
-    let texts = Error::catch_panic(|| {
+    let explain = || -> crate::error::Result<()> {
         let mut report = report(buffers[0], &buffers[1..])?;
+        interrupt::check()?;
         report.add_sources(|file| {
             let (file, mut text) = (CString::new(file).ok()?, None);
             read_source(file.as_ptr(), &mut text);
             text.map(|text| text.to_string_lossy().into_owned())
         });
-        Ok::<_, Error>(vec![report.to_html(), report.to_string()])
-    });
-    let succeeded = texts.is_ok();
-    texts
-        .unwrap_or_else(|error| vec![error.to_string()])
-        .iter()
-        .for_each(|text| take(text.as_ptr(), text.len()));
-    succeeded
+        for text in [report.to_html(), report.to_string()] {
+            interrupt::check()?;
+            take(text.as_ptr(), text.len());
+        }
+        interrupt::check()
+    };
+    match interrupt::stoppable(true, || Error::catch_panic(explain)) {
+        Some(Ok(())) => true,
+        Some(Err(error)) => {
+            take(error.message().as_ptr(), error.message().len());
+            false
+        }
+        None => false,
+    }
 }

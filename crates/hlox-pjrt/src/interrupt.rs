@@ -119,6 +119,11 @@ pub fn abandonable<T: Send + 'static>(
     stoppable(true, wait).unwrap_or_else(|| Err(cancelled()))
 }
 
+/// Fails if Ctrl-C has been pressed during [`stoppable`] work.
+pub fn check() -> Result<()> {
+    hlox_runtime::check_stop().map_err(|_| cancelled())
+}
+
 fn cancelled() -> Error {
     Error::new(Code::Cancelled, "interrupted")
 }

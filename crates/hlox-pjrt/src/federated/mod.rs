@@ -55,6 +55,11 @@ fn answer(out: &mut Bytes, work: impl FnOnce() -> Result<Vec<u8>, Error>) -> Sta
     status
 }
 
+/// Calls `work`, which Ctrl-C ends.
+fn stoppable<T>(work: impl FnOnce() -> Result<T, Error>) -> Result<T, Error> {
+    crate::interrupt::stoppable(true, work).unwrap_or_else(|| Err(Error::Stopped("interrupted".into())))
+}
+
 /// # Safety
 /// Unless `length` is 0, `start` must point to that many items, which outlive the slice.
 unsafe fn items<'a, T>(start: *const T, length: usize) -> &'a [T] {

@@ -5,7 +5,7 @@ use hlox::{Compiler, Module};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Bytes, Status, answer, items};
+use super::{Bytes, Status, answer, items, stoppable};
 use crate::abi::CText;
 
 #[derive(Deserialize)]
@@ -62,7 +62,8 @@ unsafe extern "C" fn hlox_fed_compile(
         let options: Options = serde_json::from_slice(options.as_encoded_bytes())
             .map_err(|error| Error::Arguments(error.to_string()))?;
         let other = (!other.is_empty()).then(|| Module::parse(other, "program")).transpose()?;
-        Plan::compile(compiler, &Module::parse(module, "program")?, other.as_ref(), &options.into())
+        let (module, interface) = (Module::parse(module, "program")?, Interface::from(options));
+        stoppable(|| Plan::compile(compiler, &module, other.as_ref(), &interface))
     })
 }
 

@@ -3,7 +3,7 @@
 use hlox::fed::{Clients, Error, Form, OnClient, Placement, Plan, Poll, Remote, Run, Stacked, Visitor};
 use hlox::{Memory, Signature, Tensor, TensorType, TensorView};
 
-use super::{Bytes, Status, answer, items};
+use super::{Bytes, Status, answer, items, stoppable};
 
 /// The most that one call of `load` is asked for, unless one client is larger.
 const LOADED_BYTES: usize = 1 << 20;
@@ -191,8 +191,7 @@ unsafe extern "C" fn hlox_fed_run(
         };
         // SAFETY: the caller promises the inputs.
         let inputs = unsafe { views(inputs, plan.server_signature().parameters()) }?;
-        let (results, report) = crate::interrupt::stoppable(true, || plan.run(&inputs, &*clients, run))
-            .ok_or_else(|| Error::Stopped("interrupted".into()))??;
+        let (results, report) = stoppable(|| plan.run(&inputs, &*clients, run))?;
         let declared = Form::placed(&plan.form().results, Placement::Server).map(|port| &port.ty);
         assert!(results.iter().map(Tensor::ty).eq(declared), "the plan's results are not as it declares");
         for (position, result) in results.iter().enumerate().filter(|(_, result)| !result.bytes().is_empty())
