@@ -59,6 +59,29 @@ def test_ctrl_c_ends_an_endless_loop():
     assert run(program, JAX_NUM_CPU_DEVICES="2") == ["-2", str(-(1 << 20)), "-2", "-4"]
 
 
+def test_ctrl_c_ends_a_run_without_loops_after_the_handler_is_set_anew():
+    program = """
+        def press(x):
+            if x:
+                os.kill(os.getpid(), signal.SIGINT)
+            return x
+
+        pressing = jax.jit(lambda x: jax.pure_callback(press, x, x))
+        pairs = jax.jit(lambda x: jnp.sin(x[:, None] * x).sum())
+        yes, x = np.ones((), np.float32), np.ones(1 << 21, np.float32)
+        pressing(0 * yes)
+        pairs = pairs.lower(x).compile()
+        signal.alarm(120)
+        for call in lambda: pressing(yes), lambda: (press_after(0.2), pairs(x)):
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+            try:
+                call()
+            except KeyboardInterrupt:
+                print("ended")
+    """
+    assert run(program) == ["ended", "ended"]
+
+
 def test_ctrl_c_ends_explain():
     program = """
         import hlox

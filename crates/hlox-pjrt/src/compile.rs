@@ -1,6 +1,7 @@
 //! From a program and XLA's compile options to an executable.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hlox::{Compiler, Module, OPTIONS, Saved, Target};
 
@@ -54,7 +55,11 @@ impl Origin {
             }
             compiler.target(Target::Cuda(gpu.ordinal()));
         }
-        compiler.host_functions(callback::resolve);
+        let has_callbacks = Arc::new(AtomicBool::new(false));
+        let found = has_callbacks.clone();
+        compiler.host_functions(move |op, types| {
+            callback::resolve(op, types).inspect(|_| found.store(true, Relaxed))
+        });
         for entry in options.repeated(field::OVERRIDES) {
             apply_override(&mut compiler, &Message::parse(entry)?)?;
         }
@@ -69,7 +74,7 @@ impl Origin {
         let sharded = (assignment.devices.len() > 1)
             .then(|| Sharded::new(notes.placement.as_ref(), &assignment))
             .transpose()?;
-        Ok(Arc::new(Executable::new(compiled, notes, assignment, sharded)))
+        Ok(Arc::new(Executable::new(compiled, notes, assignment, sharded, has_callbacks.load(Relaxed))))
     }
 }
 

@@ -12,6 +12,9 @@ use crate::layout::Layout;
 use crate::serialized::Notes;
 use crate::sharded::Sharded;
 
+/// A run on fewer bytes is soon over, unless it has a loop or a callback.
+const MAX_QUICK_BYTES: usize = 1 << 20;
+
 /// Besides the code, it owns the answers to the caller's questions, which point into it.
 pub struct Executable {
     pub compiled: hlox::Executable,
@@ -23,7 +26,8 @@ pub struct Executable {
     pub assignment: Assignment,
     /// Set if there are several devices.
     pub sharded: Option<Sharded>,
-    pub has_loops: bool,
+    /// Whether a run could last until someone presses Ctrl-C.
+    pub may_be_long: bool,
     output_elements: Vec<u32>,
     output_ranks: Vec<usize>,
     output_dims: Vec<usize>,
@@ -36,12 +40,16 @@ impl Executable {
         notes: Notes,
         assignment: Assignment,
         sharded: Option<Sharded>,
+        has_callbacks: bool,
     ) -> Self {
         let (signature, parts) = (compiled.signature(), sharded.as_ref().map(Sharded::part_types));
         let (parameters, results) =
             parts.as_ref().map_or((signature.parameters(), signature.results()), |[parameters, results]| {
                 (parameters, results)
             });
+        let has_loops = !compiled.backend_stats().contains(&("loops", 0));
+        let arrays = signature.parameters().iter().chain(signature.results());
+        let bytes = arrays.map(|ty| ty.bytes()).fold(compiled.scratch_bytes(), usize::saturating_add);
         Self {
             parameter_layouts: parameters.iter().map(Layout::of).collect(),
             output_layouts: results.iter().map(Layout::of).collect(),
@@ -49,7 +57,7 @@ impl Executable {
             text: OnceLock::new(),
             assignment,
             sharded,
-            has_loops: !compiled.backend_stats().contains(&("loops", 0)),
+            may_be_long: has_loops || has_callbacks || bytes > MAX_QUICK_BYTES,
             output_elements: results.iter().map(|ty| element::code(ty.element)).collect(),
             output_ranks: results.iter().map(|ty| ty.rank()).collect(),
             output_dims: results.iter().flat_map(|ty| &ty.dims).copied().collect(),

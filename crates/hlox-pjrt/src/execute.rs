@@ -17,7 +17,7 @@ type Few<T> = SmallVec<[T; 8]>;
 
 pub fn install(table: &mut Table) {
     table.fallible(|call: &mut LoadedExecutableExecute| {
-        let end = interrupt::stoppable(call.executable.has_loops, || dispatch(call))
+        let end = interrupt::stoppable(call.executable.may_be_long, || dispatch(call))
             .unwrap_or_else(|| forfeit(call).map(|()| None))?;
         let event = || end.as_ref().map_or(Event::ready(), cuda::event_at);
         call.events().iter_mut().for_each(|out| _ = out.write(event()));
