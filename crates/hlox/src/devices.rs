@@ -44,7 +44,7 @@ impl Module {
             Some(placement) if placement.grid == grid => Ok(self.clone()),
             Some(placement) => Err(Error::Placed(placement.grid)),
             None => isolated(|| {
-                let (graph, placement) = hlox_spmd::replicate(self.ir(), grid)?;
+                let (graph, placement) = hlox_spmd::replicate(self.checked_ir()?, grid)?;
                 Ok(self.with_graph(graph).placed(Some(placement)))
             }),
         }

@@ -130,6 +130,16 @@ fn a_grid_has_limits() {
 }
 
 #[test]
+fn a_graph_from_the_caller_is_verified_before_it_is_replicated() {
+    let source = "func.func @main(%x: tensor<i32>) -> (tensor<i32>, tensor<i32>) {
+        return %x, %x : tensor<i32>, tensor<i32> }";
+    let mut graph = Module::parse(source, "twice.mlir").unwrap().ir().clone();
+    graph.donations = vec![(0, 0), (0, 1)];
+    let error = Module::from(graph).replicated(2, 1).unwrap_err().to_string();
+    assert!(error.contains("cannot be donated"), "{error}");
+}
+
+#[test]
 fn shardings_are_not_followed_through_exponentially_many_calls() {
     let calls =
         |level: usize| format!("call @level{0}() : () -> ()\n call @level{0}() : () -> ()", level + 1);
