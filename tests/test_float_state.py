@@ -55,6 +55,20 @@ print((np.float32(2.0**-70) * np.float32(2.0**-70)).view(np.int32))
     assert done.stdout == "1 2 3 4 5 6 7 8\n512\n", done.stderr
 
 
+def test_flushing_spares_the_subnormals_of_narrow_floats():
+    program = """
+import jax, jax.numpy as jnp, numpy as np
+for dtype in [jnp.float4_e2m1fn, jnp.float8_e4m3fn, jnp.float8_e5m2, jnp.float16]:
+    wide = np.float32([1, -1, 0]) * np.float32(jnp.finfo(dtype).smallest_subnormal)
+    narrow = wide.astype(dtype)
+    for source, target in [(narrow, wide), (wide, narrow)]:
+        converted = jax.jit(lambda x: x.astype(target.dtype))(source)
+        print(np.asarray(converted).tobytes() == target.tobytes())
+"""
+    done = run_python("-c", program, HLOX_FLUSH_SUBNORMALS="1")
+    assert done.stdout.split() == ["True"] * 8, done.stderr
+
+
 @contextlib.contextmanager
 def caller_in(state):
     """Runs the block with these control bits, and checks that it ends with them."""

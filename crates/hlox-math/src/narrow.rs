@@ -14,6 +14,16 @@ pub fn format(ty: ElementType) -> FloatFormat {
     ty.float_format().expect("the type is a float")
 }
 
+/// Whether the format's subnormals must not pass through those of `F32`. A CPU is slow on those, and
+/// may have been told to flush them.
+fn avoids_subnormals(x: Expr, format: FloatFormat) -> bool {
+    format.is_signed() && !x.builder().is_for_gpu()
+}
+
+fn least_normal(format: FloatFormat) -> f64 {
+    power_of_two(format.min_exponent().into())
+}
+
 /// The value of the `ty` in the low bits of an `I32`, whose bits above the first 16 are clear.
 pub fn from_bits(bits: Expr, ty: ElementType) -> Expr {
     match ty {
@@ -24,8 +34,13 @@ pub fn from_bits(bits: Expr, ty: ElementType) -> Expr {
     let format = format(ty);
     let magnitude = bits & format.magnitude_mask() as i64;
     let aligned = (magnitude << (bits.mantissa_bits() - i64::from(format.mantissa_bits))).float();
-    let finite = if format.is_signed() {
-        aligned * power_of_two(bits.bias() - i64::from(format.bias))
+    let rebias = bits.bias() - i64::from(format.bias);
+    let finite = if avoids_subnormals(bits, format) {
+        // A subnormal gains a leading one here, and lands halfway to the least normal number.
+        let raised = (aligned.bits() + (rebias << bits.mantissa_bits())).float();
+        raised.at_most(raised.fma(2.0, -least_normal(format)))
+    } else if format.is_signed() {
+        aligned * power_of_two(rebias)
     } else {
         aligned.at_least(format.decode(0))
     };
@@ -47,7 +62,15 @@ pub fn to_bits(x: Expr, ty: ElementType) -> Expr {
         _ => {}
     }
     let format = format(ty);
-    let rebiased = (x * power_of_two(i64::from(format.bias) - x.bias())).replace(x.nan(), x);
+    let rebiased = if avoids_subnormals(x, format) {
+        let size = x.abs();
+        let raised = size.at_least(size.fma(0.5, 0.5 * least_normal(format)));
+        // The exponent comes out 128 too high, which the mask drops.
+        raised * power_of_two(i64::from(format.bias) + 1)
+    } else {
+        x * power_of_two(i64::from(format.bias) - x.bias())
+    };
+    let rebiased = rebiased.replace(x.nan(), x);
     let dropped = x.mantissa_bits() - i64::from(format.mantissa_bits);
     let magnitude = (rebiased.bits() >> dropped) & format.magnitude_mask() as i64;
     let magnitude = match (format.non_finite, format.nan_bits()) {
@@ -93,7 +116,7 @@ fn round_off_bits(bits: Expr, count: i64) -> Expr {
 fn round_to_format(x: Expr, format: FloatFormat) -> Expr {
     let max = format.decode(format.max_bits());
     let magnitude = x.abs().at_most(2.0 * max);
-    let least_normal = power_of_two(format.min_exponent().into());
+    let least_normal = least_normal(format);
     let binade = (magnitude & f64::INFINITY).at_least(least_normal);
     let shifter = binade * power_of_two(x.mantissa_bits() - i64::from(format.mantissa_bits));
     let rounded = (magnitude + shifter) - shifter;
