@@ -30,10 +30,14 @@ thread_local! {
 /// Compiles a well-formed function, which need not be optimised.
 pub fn compile(function: &Function) -> Result<Code, Error> {
     legalize(function, Isa::Neon, legal::is_legal, |function, layout| {
-        WORKSPACE.with_borrow_mut(|(program, allocator)| {
+        let code = WORKSPACE.with_borrow_mut(|(program, allocator)| {
             select::select(function, layout, program)?;
             let allocation = program.allocate(layout, &registers::available(program.pinned), allocator)?;
             emit::emit(program, layout, allocation)
-        })
+        });
+        if !WORKSPACE.with_borrow(|(program, _)| program.is_small()) {
+            WORKSPACE.set(Default::default());
+        }
+        code
     })
 }

@@ -12,6 +12,9 @@ pub const GENERAL: RegClass = RegClass::Int;
 pub const VECTOR: RegClass = RegClass::Float;
 pub const MASK: RegClass = RegClass::Vector;
 
+/// Selection and allocation take several hundred bytes for each instruction.
+const MAX_RECYCLED_INSTS: usize = 1 << 13;
+
 /// What an instruction does to control.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Role {
@@ -71,6 +74,11 @@ impl<I> Program<I> {
         self.lists.clear();
         self.pool.clear();
         self.pinned = 0;
+    }
+
+    /// Whether a thread may keep these buffers, and the allocator's, for its next function.
+    pub fn is_small(&self) -> bool {
+        self.insts.len() <= MAX_RECYCLED_INSTS
     }
 
     /// The index of a constant, which is added if it is new.

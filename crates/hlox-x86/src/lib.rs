@@ -34,10 +34,14 @@ thread_local! {
 /// Compiles a well-formed function, which need not be optimised, to the System V convention.
 pub fn compile(function: &Function, isa: Isa) -> Result<Code, Error> {
     legalize(function, isa, legal::is_legal, |function, layout| {
-        WORKSPACE.with_borrow_mut(|Workspace { program, allocator }| {
+        let code = WORKSPACE.with_borrow_mut(|Workspace { program, allocator }| {
             select::select(function, layout, isa, program)?;
             let allocation = program.allocate(layout, &registers::available(program, isa), allocator)?;
             emit::emit(program, layout, allocation, isa)
-        })
+        });
+        if !WORKSPACE.with_borrow(|workspace| workspace.program.is_small()) {
+            WORKSPACE.set(Workspace::default());
+        }
+        code
     })
 }
