@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::rc::Rc;
 
-use hlox_plan::{self as plan, Invocation, Mode, Staging};
+use hlox_plan::{self as plan, Invocation, Mode, SCALAR_BYTES, Staging};
 use rustc_hash::FxHashMap;
 
 use crate::access::{self, Access, Memory};
@@ -28,8 +28,7 @@ const MAX_RUN_SIZE: usize = 3000;
 const MAX_BLOCKS: usize = i32::MAX as usize;
 /// Calls are inlined, so shared callees could make a program's steps grow exponentially.
 const MAX_STEPS: usize = 1 << 22;
-/// After the plan's arena come a loop's flag, the routines' scratch memory, and tables of arguments.
-const FLAG_BYTES: usize = 256;
+const SCRATCH_ALIGNMENT: usize = 256;
 
 pub(crate) struct Sequencer<'p> {
     program: &'p plan::Program,
@@ -38,7 +37,8 @@ pub(crate) struct Sequencer<'p> {
     /// For each of the plan's host calls: the kernels that do its work, or else its number among
     /// those that remain.
     calls: &'p [Result<Routine, usize>],
-    flag: Place,
+    /// The routines' memory, which follows the plan's arena. Flags and tables of arguments follow it.
+    scratch: Place,
     pub arena_bytes: usize,
     steps: usize,
 }
@@ -56,15 +56,15 @@ type Placed = (Step, Vec<Access>);
 impl<'p> Sequencer<'p> {
     pub fn new(program: &'p plan::Program, calls: &'p [Result<Routine, usize>]) -> Self {
         let own_bytes = program.procedures.last().map_or(0, |main| main.arena_bytes);
-        let flag = Place { buffer: Buffer::Arena, offset: own_bytes.next_multiple_of(FLAG_BYTES) };
+        let scratch = Place { buffer: Buffer::Arena, offset: own_bytes.next_multiple_of(SCRATCH_ALIGNMENT) };
         let scratch_bytes = calls.iter().flatten().map(|routine| routine.scratch_bytes).max().unwrap_or(0);
         Self {
             program,
             costs: Costs::new(program),
             kernels: Kernels::default(),
             calls,
-            flag,
-            arena_bytes: flag.offset + FLAG_BYTES + scratch_bytes,
+            scratch,
+            arena_bytes: scratch.offset + scratch_bytes,
             steps: 0,
         }
     }
@@ -87,13 +87,20 @@ impl<'p> Sequencer<'p> {
         ))
     }
 
+    /// Memory that nothing else in the program uses.
+    fn reserve(&mut self, bytes: usize) -> Place {
+        let offset = self.arena_bytes;
+        self.arena_bytes += bytes.next_multiple_of(SCALAR_BYTES);
+        Place { buffer: Buffer::Arena, offset }
+    }
+
     /// Places a step, after the launches that fill its table of arguments if it needs one.
     fn with_table(&mut self, (mut step, mut accesses): Placed, placed: &mut Vec<Placed>) {
         if let Step::Launch(Launch { arguments, instances: 1, .. }) = &mut step
             && arguments.len() > PASSED
         {
             let later = arguments.split_off(PASSED);
-            let table = Address::from(Place { buffer: Buffer::Arena, offset: self.arena_bytes });
+            let table = Address::from(self.reserve(later.len() * ENTRY_BYTES));
             for (number, places) in later.chunks(PASSED).enumerate() {
                 let entries = table.plus(number * PASSED * ENTRY_BYTES);
                 let fill = self.launch_of(arguments::filler(places, entries.place()), "table", 1);
@@ -101,7 +108,6 @@ impl<'p> Sequencer<'p> {
             }
             arguments.push(table.place());
             accesses.extend(table.access(0..later.len() * ENTRY_BYTES, false));
-            self.arena_bytes += later.len() * ENTRY_BYTES;
         }
         placed.push((step, accesses));
     }
@@ -274,7 +280,7 @@ impl<'p> Sequencer<'p> {
         }
     }
 
-    /// The steps of a region, whose flag and scratch memory are added to `accesses`.
+    /// The steps of a region, whose flags and scratch memory are added to `accesses`.
     fn nested(
         &mut self,
         callee: &Invocation,
@@ -283,7 +289,7 @@ impl<'p> Sequencer<'p> {
     ) -> Result<Sequence, Error> {
         let (sequence, touched) = self.sequence(self.procedure(callee), frames)?;
         let is_beyond = |access: &Access| {
-            access.memory == Memory::Global(Buffer::Arena) && access.bytes.end > self.flag.offset
+            access.memory == Memory::Global(Buffer::Arena) && access.bytes.end > self.scratch.offset
         };
         accesses.extend(touched.into_iter().filter(is_beyond));
         Ok(sequence)
@@ -306,11 +312,13 @@ impl<'p> Sequencer<'p> {
                 return self.repeat(body, *trips, item, placed);
             }
             plan::Step::While { condition, body, trips: None } => {
-                let test = Frame { results: vec![self.flag.into()], ..self.frame(condition, frame) };
+                // The condition may hold loops that run after it has set the flag.
+                let flag = self.reserve(SCALAR_BYTES);
+                let test = Frame { results: vec![flag.into()], ..self.frame(condition, frame) };
                 let condition = self.nested(condition, [test], &mut accesses)?;
                 Step::While {
                     condition,
-                    flag: self.flag,
+                    flag,
                     body: self.nested(body, [self.frame(body, frame)], &mut accesses)?,
                 }
             }
@@ -371,7 +379,7 @@ impl<'p> Sequencer<'p> {
         mut accesses: Vec<Access>,
         placed: &mut Vec<Placed>,
     ) {
-        let scratch = Address::from(self.flag).plus(FLAG_BYTES);
+        let scratch = Address::from(self.scratch);
         accesses.extend(scratch.access(0..routine.scratch_bytes, true));
         for pass in &routine.passes {
             let place = |operand: &Operand| match *operand {

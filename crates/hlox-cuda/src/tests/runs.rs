@@ -81,6 +81,38 @@ fn nested_loops_are_one_graph() {
 }
 
 #[test]
+fn a_loop_in_a_condition_leaves_the_outer_test_alone() {
+    let module = program(&format!(
+        "%zero = stablehlo.constant dense<0> : tensor<i32>
+         %one = stablehlo.constant dense<1> : tensor<i32>
+         %outer:2 = stablehlo.while(%i = %zero, %sum = %x) : tensor<i32>, T cond {{
+           %more = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+           %inner:3 = stablehlo.while(%j = %zero, %y = %x, %go = %more) : tensor<i32>, T, tensor<i1> cond {{
+             %again = stablehlo.compare LT, %j, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+             stablehlo.return %again : tensor<i1>
+           }} do {{
+             {}
+             %k = stablehlo.add %j, %one : tensor<i32>
+             %head = stablehlo.slice %z [0:1] : (T) -> tensor<1xcomplex<f32>>
+             %first = stablehlo.reshape %head : (tensor<1xcomplex<f32>>) -> tensor<complex<f32>>
+             %same = stablehlo.compare EQ, %first, %first
+               : (tensor<complex<f32>>, tensor<complex<f32>>) -> tensor<i1>
+             %still = stablehlo.and %go, %same : tensor<i1>
+             stablehlo.return %k, %z, %still : tensor<i32>, T, tensor<i1>
+           }}
+           stablehlo.return %inner#2 : tensor<i1>
+         }} do {{
+           %next = stablehlo.add %i, %one : tensor<i32>
+           %larger = stablehlo.add %sum, %x : T
+           stablehlo.return %next, %larger : tensor<i32>, T
+         }}
+         return %outer#1 : T",
+        step("y", "z")
+    ));
+    check(&module, &[3, 0]);
+}
+
+#[test]
 fn a_loop_of_known_length_runs_that_often_however_it_is_unrolled() {
     for count in [2, 5, 6, 7, 20] {
         let limit = format!("%limit = stablehlo.constant dense<{count}> : tensor<i32>");
