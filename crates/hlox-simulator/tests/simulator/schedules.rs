@@ -173,6 +173,26 @@ fn large_products_use_tf32_and_large_tiles() {
 }
 
 #[test]
+fn nan_and_infinity_survive_rounding_to_tf32() {
+    let text = "func.func @main(%x: tensor<172x132xf32>, %y: tensor<132x188xf32>) -> tensor<172x188xf32> {
+        %z = stablehlo.dot_general %x, %y, contracting_dims = [1] x [0]
+          : (tensor<172x132xf32>, tensor<132x188xf32>) -> tensor<172x188xf32>
+        return %z : tensor<172x188xf32> }";
+    let outcome = isolated(|| {
+        let mut sample = sample(hlox_import::import(text.as_bytes(), "tf32.mlir").unwrap());
+        let starts_of_rows = [0x7f80_0001, 0x7fff_ffff, 0xffff_ffff, 0x7f80_0000, 0xff80_0000];
+        let x = sample.inputs[0].clone();
+        sample.inputs[0] =
+            Literal::from_bits_fn(x.ty().clone(), |index| match starts_of_rows.get(index / 132) {
+                Some(&bits) if index % 132 == 0 => bits,
+                _ => x.bits_at(index),
+            });
+        sample.check(&engine::ptx(&sample.module, &sample.inputs, &|_, _| None)?)
+    });
+    assert_eq!(outcome, Ok(()));
+}
+
+#[test]
 fn deep_products_are_divided() {
     dot([16, 4096, 24], [1, 0], "bf16", "F");
     dot([9, 4100, 13], [1, 1], "f32", "T");

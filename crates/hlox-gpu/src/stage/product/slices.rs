@@ -1,7 +1,7 @@
 //! One factor's way into shared memory: its part of a tile's side, for a range of the depth.
 
 use hlox_ir::{ElementType, Op};
-use hlox_kernel::{BinaryOp, Cast, Condition, Kind, UnaryOp, Value};
+use hlox_kernel::{BinaryOp, Cast, Condition, Kind, Value};
 use hlox_lower::control::State;
 use hlox_lower::elements::real;
 use hlox_plan::{
@@ -155,14 +155,15 @@ impl Stage<'_> {
         words.into_iter().chain([counts]).collect()
     }
 
-    /// Adds half of the last place that tensor cores read, which cut off the rest.
+    /// Rounds to the last place that tensor cores read. They cut off the rest, which can be all that makes
+    /// a NaN one.
     fn rounded(&mut self, x: Value) -> Value {
         let bits = self.b.cast(Cast::Bits, x, Kind::I32);
         let raised = self.b.binary_int(BinaryOp::Add, bits, 1 << 12);
-        let (raised, magnitude) = (self.b.cast(Cast::Bits, raised, Kind::F32), self.b.unary(UnaryOp::Abs, x));
-        let infinity = self.b.float(Kind::F32, f64::INFINITY);
-        let is_finite = self.b.compare(Condition::Lt, magnitude, infinity);
-        self.b.select(is_finite, raised, x)
+        let cut = self.b.binary_int(BinaryOp::And, raised, -(1 << 13));
+        let (cut, nan) = (self.b.cast(Cast::Bits, cut, Kind::F32), self.b.float(Kind::F32, f64::NAN));
+        let is_nan = self.b.compare(Condition::Ne, x, x);
+        self.b.select(is_nan, nan, cut)
     }
 
     /// The thread's runs of the slice whose depth begins at `start`. Depth past `end` is zero. Past the
