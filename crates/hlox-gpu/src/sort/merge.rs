@@ -144,7 +144,7 @@ fn sources(e: &mut Emitter, row: Value, start: Value, size: usize) -> Runs {
     let (end, group) = (e.min(end, total), e.and(e.thread, SEARCH_LANES));
     let seeks_end = e.is_below(0, group);
     let count = e.select(seeks_end, end, skipped);
-    let split = runs.split(e, count, SEARCH_LANES, length.ilog(SEARCH_LANES) as usize + 1);
+    let split = runs.split(e, count, SEARCH_LANES, search_steps(length));
     let [low, high] = [0, SEARCH_LANES].map(|lane| e.exchange(Partner::Lane, split, lane));
     let (second_low, second_high) = (e.subtract(skipped, low), e.subtract(end, high));
     Runs {
@@ -152,6 +152,11 @@ fn sources(e: &mut Emitter, row: Value, start: Value, size: usize) -> Runs {
         starts: [e.add(runs.starts[0], low), e.add(runs.starts[1], second_low)],
         lengths: [e.subtract(high, low), e.subtract(second_high, second_low)],
     }
+}
+
+/// The digits of any run's length, which is less than the row's. One more could overflow a lane's guess.
+fn search_steps(row_length: usize) -> usize {
+    (row_length - 1).ilog(SEARCH_LANES) as usize + 1
 }
 
 /// Item `index` of the two runs laid end to end, with padding after them.
@@ -164,4 +169,18 @@ fn joined_item(e: &mut Emitter, runs: &Runs, index: Value) -> Item {
     let index = e.select(exists, index, 0);
     let (item, padding) = (e.load_item(runs.items, index, 0), e.padding());
     e.choose(exists, &item, &padding)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sort::MAX_COUNT;
+
+    #[test]
+    fn a_search_covers_its_run_and_stays_within_32_bits() {
+        for length in [4096, 4097, 1 << 27, (1 << 27) + 1, MAX_COUNT] {
+            let reach = SEARCH_LANES.pow(search_steps(length) as u32);
+            assert!(length <= reach && u32::try_from(length + reach).is_ok(), "{length}");
+        }
+    }
 }
