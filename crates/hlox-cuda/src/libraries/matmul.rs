@@ -20,6 +20,8 @@ use crate::memory::Address;
 /// What NVIDIA recommends for Hopper.
 const LARGEST_WORKSPACE: u64 = 32 << 20;
 const OPERAND_ALIGNMENT: u32 = 16;
+/// Not all of cuBLASLt's kernels take a larger batch. XLA keeps to this limit too.
+const LARGEST_BATCH: usize = 65535;
 
 pub(super) static LT: Library =
     library("cuBLASLt", || open("cuBLASLt", "libcublasLt.so.13"), blas::OUT_OF_MEMORY, blas::meaning);
@@ -66,7 +68,7 @@ impl Shape {
         let is_narrow = matches!(lhs.element, ElementType::F16 | ElementType::BF16);
         let is_mixed = lhs.element != rhs.element
             || !(*element == lhs.element || is_narrow && *element == ElementType::F32);
-        if is_mixed || !fits(batch) {
+        if is_mixed || !(1..=LARGEST_BATCH).contains(&batch) {
             return None;
         }
         let compute = match lhs.element.real() {

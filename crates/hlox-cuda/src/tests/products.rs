@@ -62,6 +62,14 @@ fn dots_agree_in_every_layout_and_type() {
 }
 
 #[test]
+fn a_batch_beyond_the_librarys_limit_is_generated() {
+    for (batch, is_taken) in [(65535, true), (65536, false)] {
+        let (op, dims) = dot(&[batch], [(&[16, 16], 1), (&[16, 16], 0)], F32, exact());
+        assert_eq!(libraries::takes_dot(&op, &dims.map(|dims| TensorType::new(F32, &dims))), is_taken);
+    }
+}
+
+#[test]
 fn a_dot_is_rounded_to_tf32_only_as_its_precision_allows() {
     let algorithm = |ty: &str, passes: usize| {
         let text = format!(
