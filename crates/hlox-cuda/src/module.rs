@@ -15,8 +15,6 @@ use crate::operands::{Operand, Operands};
 
 /// A kernel that wants more shared memory than this must say so first.
 const DEFAULT_SHARED_BYTES: usize = 48 << 10;
-/// The driver assembles PTX for any later GPU.
-const NEWEST_TARGET: u32 = 90;
 const LOG_BYTES: usize = 4096;
 
 /// Its owner must wait for the device before dropping it.
@@ -51,8 +49,7 @@ pub(crate) struct Assembled {
 /// Prints and assembles kernels, in a module for each thread.
 pub(crate) fn assemble_all(device: &'static Device, kernels: &[hlox_gpu::Kernel]) -> Result<Assembled> {
     let parts = hlox_runtime::parallel_each(shares(kernels, hlox_runtime::threads()), |kernels| {
-        let (current, ptx) =
-            (device.enter()?, hlox_gpu::ptx(kernels, device.capability().min(NEWEST_TARGET)));
+        let (current, ptx) = (device.enter()?, hlox_gpu::ptx(kernels, device.capability()));
         let module = Module::assemble(&current, &ptx)?;
         let find = |kernel: &hlox_gpu::Kernel| {
             module.kernel(&kernel.name, kernel.threads, kernel.shared_bytes, kernel.arguments)
