@@ -182,6 +182,34 @@ def test_a_forked_child_compiles_and_runs_on_all_threads():
     assert run(program, HLOX_NUM_THREADS="2") == ["True", f"{512.0**3}", "512.0", "True"]
 
 
+def test_children_of_another_thread_draw_their_own_numbers_and_heed_ctrl_c():
+    program = """
+        draw = jax.jit(lambda: lax.rng_uniform(0.0, 1.0, (4,)))
+        endless = jax.jit(lambda x: lax.while_loop(lambda x: x >= 0, jnp.abs, x))
+
+        def child():
+            signal.alarm(60)
+            try:
+                press_after(0.2)
+                endless(1.0)
+            except KeyboardInterrupt:
+                print(draw().sum(), flush=True)
+            os._exit(0)
+
+        def parent():
+            draw(), endless(-1.0)
+            for _ in range(2):
+                os.waitpid(os.fork() or child(), 0)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        thread = threading.Thread(target=parent)
+        thread.start()
+        thread.join()
+    """
+    first, second = run(program)
+    assert first != second
+
+
 @pytest.mark.parametrize(("setting", "workers"), [("", 0), ("3", 2)])
 def test_threads_follow_affinity_unless_they_are_set(setting, workers):
     program = """

@@ -1,6 +1,7 @@
 """Tells the native library what it needs to end a compile or a run on Ctrl-C."""
 
 import ctypes
+import os
 import signal
 import threading
 from typing import Any
@@ -19,5 +20,11 @@ _raises = _library.Question(_ctrl_c_raises)
 
 
 def enable() -> None:
+    _announce()
+    os.register_at_fork(after_in_child=_announce)
+
+
+def _announce() -> None:
+
     set_interrupt = ctypes.cast(ctypes.pythonapi.PyErr_SetInterrupt, ctypes.c_void_p)
     _library.load().hlox_interrupts(threading.main_thread().ident, _raises, set_interrupt)

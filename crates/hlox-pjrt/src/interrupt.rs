@@ -18,7 +18,6 @@ use hlox_runtime::Interruption;
 use crate::error::{Code, Error, Result};
 
 struct Python {
-    main_thread: usize,
     /// Sets `answer` to 1 if Ctrl-C would raise `KeyboardInterrupt`, and otherwise to 0.
     raises: extern "C" fn(answer: &mut c_int),
     /// Makes it so that Ctrl-C has just been pressed.
@@ -26,6 +25,8 @@ struct Python {
 }
 
 static PYTHON: OnceLock<Python> = OnceLock::new();
+/// A forked child's is the thread that forked.
+static MAIN_THREAD: AtomicUsize = AtomicUsize::new(0);
 /// Python's own handler, once it has been seen.
 static HANDLER: AtomicUsize = AtomicUsize::new(0);
 static RAISES: AtomicBool = AtomicBool::new(false);
@@ -42,7 +43,8 @@ pub extern "C" fn hlox_interrupts(
     raises: extern "C" fn(&mut c_int),
     set_interrupt: extern "C" fn(),
 ) {
-    PYTHON.get_or_init(|| Python { main_thread, raises, set_interrupt });
+    MAIN_THREAD.store(main_thread, Relaxed);
+    PYTHON.get_or_init(|| Python { raises, set_interrupt });
 }
 
 extern "C" fn on_signal(signal: c_int) {
@@ -81,7 +83,7 @@ fn watch(python: &Python) {
 /// Python, if it handles signals on this thread.
 fn python() -> Option<&'static Python> {
     // SAFETY: `pthread_self` has no preconditions.
-    PYTHON.get().filter(|python| python.main_thread == unsafe { libc::pthread_self() } as usize)
+    PYTHON.get().filter(|_| MAIN_THREAD.load(Relaxed) == unsafe { libc::pthread_self() } as usize)
 }
 
 /// Calls `work`, whose runs Ctrl-C ends. Gives `None` if it did. Making sure of the handler takes a

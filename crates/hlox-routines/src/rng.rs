@@ -18,7 +18,8 @@ impl Routine for Rng {
             let bits = bytes.iter().rfold(0, |bits, &byte| bits << 8 | u128::from(byte));
             Scalar::from_bits(self.element, bits & self.element.mask())
         });
-        let mut source = fastrand::Rng::new();
+        // Forked children inherit the thread's generator.
+        let mut source = fastrand::Rng::with_seed(fastrand::u64(..) ^ u64::from(std::process::id()));
         for element in outputs[0].chunks_exact_mut(self.element.bytes()) {
             check_stop()?;
             let bits = self.draw(&mut source, a, b).to_bits(self.element);

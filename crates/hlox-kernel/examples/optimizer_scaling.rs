@@ -1,6 +1,6 @@
 //! Times the optimiser on functions of growing size, to show that its cost is linear.
 //!
-//! Run it with `cargo run --release -p hlox-kernel --example scaling`.
+//! Run it with `cargo run --release -p hlox-kernel --example optimizer_scaling`.
 
 use std::time::Instant;
 
