@@ -16,7 +16,7 @@ import pytest
 from support import run_python
 
 PRELUDE = """
-import os, signal, threading, time
+import contextlib, os, signal, threading, time
 import jax, jax.numpy as jnp, numpy as np
 from jax import lax
 
@@ -137,11 +137,17 @@ def test_a_handler_that_raises_as_a_callback_begins_fails_the_run():
 
 
 def test_ctrl_c_ends_a_compile():
-    """The signal is sent once the compiler's thread exists, and the call returns while it still does."""
+    """The signal is sent once a thread is at work on it, and the call returns while one still is."""
     program = """
         def is_compiling():
-            names = [f"/proc/self/task/{task}/comm" for task in os.listdir("/proc/self/task")]
-            return any("hlox-long-work" in open(name).read() for name in names if os.path.exists(name))
+            ours = {str(thread.native_id) for thread in threading.enumerate()}
+            for task in set(os.listdir("/proc/self/task")) - ours:
+                with contextlib.suppress(OSError):
+                    fields = open(f"/proc/self/task/{task}/stat").read().split()
+                    # Before jax 0.11 it is one of jaxlib's, which has only its state and its time to show.
+                    if fields[1] == "(hlox-long-work)" or (fields[2] == "R" and int(fields[13]) > 5):
+                        return True
+            return False
 
         def press_when_compiling():
             while not is_compiling():
@@ -168,10 +174,12 @@ def test_a_forked_child_compiles_and_runs_on_all_threads():
         import multiprocessing
 
         known = jax.jit(lambda x: (x @ x).sum())
+        inherited = jnp.ones((512, 512))
 
         def work(size):
             x = jnp.ones((512, 512))
-            values = float(known(x)), float(jax.jit(lambda x: (x[:size] @ x).max())(x))
+            assert known(inherited) == known(x) == known(x + 0 * inherited)
+            values = float(known(x)), float(jax.jit(lambda x, y: (x[:size] @ y).max())(x, inherited))
             names = [open(f"/proc/self/task/{task}/comm").read() for task in os.listdir("/proc/self/task")]
             return *values, "hlox-1\\n" in names
 
@@ -180,6 +188,21 @@ def test_a_forked_child_compiles_and_runs_on_all_threads():
             print(set(pool.map(work, [200, 300, 400])) == {before}, *before)
     """
     assert run(program, HLOX_NUM_THREADS="2") == ["True", f"{512.0**3}", "512.0", "True"]
+
+
+def test_a_forked_child_does_not_hang_on_its_parents_device():
+    program = """
+        committed = jax.device_put(np.ones(3), jax.devices()[0])
+        if os.fork() == 0:
+            signal.alarm(60)
+            try:
+                print(committed.sum(), flush=True)
+            except RuntimeError as error:
+                print("upgrade to jax 0.11" in str(error), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run(program) == ["True" if jax.__version_info__ < (0, 11) else "3.0"]
 
 
 def test_children_of_another_thread_draw_their_own_numbers_and_heed_ctrl_c():

@@ -6,6 +6,7 @@ other back ends go through passes on whatever arguments it gets.
 
 import contextlib
 import functools
+import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -44,6 +45,39 @@ def note_failed_serialization() -> None:
         return type(error)(f"{error}\n{_versions.note()}") if is_ours and _versions.note() else None
 
     compiler.register_xla_runtime_error_handler(explain)
+
+
+def reopen_after_fork(platform: str) -> None:
+    """Before jax 0.11, each client compiles on threads of jaxlib's own, which a forked child lacks."""
+    if not _versions.is_before("0.11"):
+        return
+    from jax._src import compiler, xla_bridge
+
+    # They are kept, since freeing one would wait for its threads.
+    inherited: list[Any] = []
+    original = compiler.compile_or_get_cached
+
+    def reopen() -> None:
+        inherited.extend(client for name, client in xla_bridge._backends.items() if name.startswith(platform))
+        if (old := xla_bridge._backends.get(platform)) is None:
+            return
+        new = xla_bridge._backends[platform] = xla_bridge._init_backend(platform)
+        if xla_bridge._default_backend is old:
+            xla_bridge._default_backend = new
+        xla_bridge.get_backend.cache_clear()
+        xla_bridge.local_devices.cache_clear()
+
+    @functools.wraps(original)
+    def compile_unless_inherited(backend: Any, *args: Any, **kwargs: Any) -> Any:
+        if backend in inherited:
+            raise RuntimeError(
+                f"with jax {jax.__version__}, a forked child cannot compile for its parent's devices. "
+                "Call jax.devices() again in the child, or upgrade to jax 0.11."
+            )
+        return original(backend, *args, **kwargs)
+
+    compiler.compile_or_get_cached = compile_unless_inherited
+    os.register_at_fork(after_in_child=reopen)
 
 
 def allow_donation(platform: str) -> None:

@@ -16,6 +16,10 @@ def _release(version: str) -> list[int]:
     return [int(number) for number in re.findall(r"\d+", version)[:3]]
 
 
+def is_before(version: str) -> bool:
+    return _release(jax.__version__) < _release(version)
+
+
 def _both() -> str:
     return (
         f"This is jax {jax.__version__}, and the newest that hlox was tested with is {NEWEST_TESTED}. "

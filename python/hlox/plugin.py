@@ -27,6 +27,8 @@ def initialize() -> None:
                 enable(platform)
     with _versions.optional("naming versions when jaxlib cannot write a program", is_wanted=is_wanted):
         _jax_private.note_failed_serialization()
+    with _versions.optional("compiling in a forked child", is_wanted=is_wanted):
+        _jax_private.reopen_after_fork(PLATFORM)
     _interrupts.enable()
     if is_wanted and "cpu" not in named:
         # Arrays reach callbacks and DLPack by way of JAX's CPU back end.
