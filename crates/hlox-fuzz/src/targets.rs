@@ -12,7 +12,10 @@ use crate::{FOLDER, container};
 
 /// An error must print, and must not be hlox's own fault.
 fn allowed<T>(result: Result<T, Error>) -> Option<T> {
-    result.map_err(|error| assert!(!error.to_string().starts_with("internal error"), "{error}")).ok()
+    // An importer's message may begin with a name from the input.
+    let is_internal =
+        |error: &Error| error.to_string().starts_with("internal error") && !matches!(error, Error::Import(_));
+    result.map_err(|error| assert!(!is_internal(&error), "{error}")).ok()
 }
 
 pub fn program(input: &[u8]) {

@@ -81,7 +81,7 @@ impl<'a> Reader<'a> {
                 entry.double()?,
                 entry.signed()?,
                 self.attribute(entry)?.as_str()?,
-            ),
+            )?,
             code => self.vhlo_mesh_attribute(code, entry)?,
         })
     }

@@ -293,7 +293,7 @@ impl Scanner<'_> {
                 Ok(())
             }),
         })?;
-        Ok(Attr::accuracy(numbers[0], numbers[1], numbers[2] as i64, &mode))
+        Attr::accuracy(numbers[0], numbers[1], numbers[2] as i64, &mode)
     }
 
     fn api_version(&mut self) -> Result<Attr> {

@@ -60,14 +60,16 @@ impl Attr {
     }
 
     /// A `result_accuracy`, in one spelling for both readers.
-    pub fn accuracy(atol: f64, rtol: f64, ulps: i64, mode: &str) -> Self {
+    pub fn accuracy(atol: f64, rtol: f64, ulps: i64, mode: &str) -> Result<Self> {
+        ensure!(atol.is_finite() && rtol.is_finite(), "the tolerances of an accuracy must be finite");
+        ensure!(["DEFAULT", "HIGHEST", "TOLERANCE"].contains(&mode), "{mode:.60?} is no mode of accuracy");
         if (atol, rtol, ulps, mode) == (0.0, 0.0, 0, "DEFAULT") {
-            return Self::Absent;
+            return Ok(Self::Absent);
         }
         let (atol, rtol) = (decimal(atol), decimal(rtol));
         let mode = format!("#stablehlo.result_accuracy_mode<{mode}>");
         let fields = format!("atol = {atol}, rtol = {rtol}, ulps = {ulps}, mode = {mode}");
-        Self::Opaque(format!("#stablehlo.result_accuracy<{fields}>").into())
+        Ok(Self::Opaque(format!("#stablehlo.result_accuracy<{fields}>").into()))
     }
 
     fn mismatch<T>(&self, expected: &str) -> Result<T> {

@@ -216,5 +216,5 @@ fn accuracy(fields: &[Entry]) -> Result<Attr> {
     let tolerance = |name| find(fields, name).map_or(Ok(0.0), Attr::as_float);
     let ulps = find(fields, "ulps").map_or(Ok(0), Attr::as_integer)?;
     let mode = find(fields, "mode").map_or(Ok("DEFAULT"), Attr::as_str)?;
-    Ok(Attr::accuracy(tolerance("atol")?, tolerance("rtol")?, ulps, mode))
+    Attr::accuracy(tolerance("atol")?, tolerance("rtol")?, ulps, mode)
 }

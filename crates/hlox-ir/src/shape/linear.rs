@@ -1,7 +1,7 @@
 //! Rules for products, transforms and factorisations.
 
 use super::reduction::window_count;
-use super::{Rule, are_distinct};
+use super::{MAX_ELEMENTS, Rule, are_distinct};
 use crate::{
     Convolution, ConvolutionAxes, Dims, DotDims, ElementType, FftKind, TensorType, TriangularSolve,
     select_axes,
@@ -27,7 +27,15 @@ pub(super) fn dot(dims: &DotDims, element: ElementType, [lhs, rhs]: [&TensorType
     );
     result.extend(select_axes(&lhs.dims, &dims.lhs_free(lhs.rank())));
     result.extend(select_axes(&rhs.dims, &dims.rhs_free(rhs.rank())));
+    bound_work(&result, &select_axes(&lhs.dims, lhs_contracting))?;
     Ok(TensorType { element, dims: result })
+}
+
+/// A product's loops run over its results and their terms together, which must be countable.
+fn bound_work(results: &[usize], terms: &[usize]) -> Rule<()> {
+    let work = results.iter().chain(terms).fold(1usize, |work, &size| work.saturating_mul(size.max(1)));
+    ensure!(work <= MAX_ELEMENTS, "it is past the limit of 2^{} multiplications", MAX_ELEMENTS.ilog2());
+    Ok(())
 }
 
 pub(super) fn convolution(convolution: &Convolution, [lhs, rhs]: [&TensorType; 2]) -> Rule {
@@ -56,6 +64,9 @@ pub(super) fn convolution(convolution: &Convolution, [lhs, rhs]: [&TensorType; 2
         );
         dims[output.spatial[spatial]] = window_count(axis, lhs.dims[input.spatial[spatial]])?;
     }
+    let mut terms = rhs.dims.clone();
+    terms.remove(kernel.batch);
+    bound_work(&dims, &terms)?;
     Ok(TensorType { element: *element, dims })
 }
 

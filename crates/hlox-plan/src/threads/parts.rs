@@ -16,6 +16,8 @@ pub(super) const MIN_DEPTH: usize = 256;
 const MAX_TERMS: usize = 1 << 14;
 /// Parts are multiples of this, so that each starts on a whole vector.
 const GRAIN: usize = 32;
+/// How many counts of parts are tried for one that divides an axis evenly.
+const MAX_TRIES: usize = 1 << 16;
 
 /// Nests to run in turn, each with the whole length of its parts if the last is short.
 pub(super) fn divide(
@@ -58,7 +60,8 @@ impl Cut {
         let even = |axis: usize| {
             let extent = nest.extents[axis];
             let grain = if nest.serial >> axis == 1 { GRAIN } else { 1 };
-            let parts = (wanted / 2 + 1..=wanted).rfind(|parts| extent.is_multiple_of(parts * grain))?;
+            let divides = |parts: &usize| extent.is_multiple_of(parts * grain);
+            let parts = (wanted / 2 + 1..=wanted).rev().take(MAX_TRIES).find(divides)?;
             Some(Self { axis: Some(axis), parts, length: extent / parts, whole: None })
         };
         members(nest.serial).find_map(even).unwrap_or_else(|| {

@@ -1,0 +1,23 @@
+// Refused: 2^56 multiplications
+func.func @main(%x: tensor<3x8388607x8388607xi8>, %y: tensor<8388607x262143xi8>) -> tensor<3x8388607x262143xi8> {
+  %0 = stablehlo.dot_general %x, %y, contracting_dims = [2] x [0]
+    : (tensor<3x8388607x8388607xi8>, tensor<8388607x262143xi8>) -> tensor<3x8388607x262143xi8>
+  return %0 : tensor<3x8388607x262143xi8>
+}
+
+// -----
+// Planning for a GPU looks for an even cut of the depth.
+// Refused: too large for a GPU
+func.func @main(%x: tensor<3x3x562949953421313xf16>, %y: tensor<562949953421313x6xf16>) -> tensor<3x3x6xf16> {
+  %0 = stablehlo.dot_general %x, %y, contracting_dims = [2] x [0]
+    : (tensor<3x3x562949953421313xf16>, tensor<562949953421313x6xf16>) -> tensor<3x3x6xf16>
+  return %0 : tensor<3x3x6xf16>
+}
+
+// -----
+// Refused: must be finite
+func.func @main(%x: tensor<f64>) -> tensor<f64> {
+  %0 = stablehlo.log_plus_one %x {result_accuracy = #stablehlo.result_accuracy<atol = 1.0e999, rtol = 0.0, ulps = 0,
+    mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<f64>
+  return %0 : tensor<f64>
+}
