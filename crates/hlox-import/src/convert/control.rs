@@ -67,6 +67,7 @@ pub fn call<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> 
 pub fn composite<'p>(importer: &mut Importer<'p>, site: &Site<'p>) -> Result<Values> {
     let (name, decomposition) = (site.get("name", Ok)?, site.get("decomposition", Attr::as_bytes)?);
     let version = site.optional("version", Attr::as_integer)?.unwrap_or(0);
+    ensure!(i32::try_from(version).is_ok(), "the version {version} does not fit 32 bits");
     let attributes =
         site.optional("composite_attributes", Ok)?.cloned().unwrap_or_else(|| Attr::dictionary([]));
     match name.as_str()? {

@@ -11,7 +11,9 @@ use crate::error::{Result, bail, ensure, error};
 use crate::syntax::{Attr, Block, Operation, Ty};
 
 /// Attributes that say nothing which hlox could use or should keep.
-const HINTS: &[&str] = &["known_expanding_dimensions", "known_nonexpanding_dimensions", "result_tilings"];
+/// A sharding that was kept would say, once printed, that the program is for several devices.
+const HINTS: &[&str] =
+    &["mhlo.sharding", "known_expanding_dimensions", "known_nonexpanding_dimensions", "result_tilings"];
 
 #[derive(Clone)]
 pub struct Site<'p> {

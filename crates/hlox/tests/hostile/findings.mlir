@@ -21,3 +21,21 @@ func.func @main(%x: tensor<f64>) -> tensor<f64> {
     mode = #stablehlo.result_accuracy_mode<TOLERANCE>>} : tensor<f64>
   return %0 : tensor<f64>
 }
+
+// -----
+// Refused: does not fit 32 bits
+HloModule m
+same { ROOT x = f64[] parameter(0) }
+ENTRY e {
+  x = f64[] parameter(0)
+  ROOT y = f64[] call(x), to_apply=same, is_composite=true,
+    frontend_attributes={composite.name="a.b",composite.version="72057594037927936"}
+}
+
+// -----
+// The meshes say that there is one device, and the saved module has no meshes.
+HloModule m, frontend_attributes={xla.sdy.meshes={mesh = #sdy.mesh<["a"=1]>}}
+ENTRY e {
+  x = f64[4] parameter(0)
+  ROOT y = f64[4] negate(x), sharding={devices=[131073]<=[131073]}
+}
