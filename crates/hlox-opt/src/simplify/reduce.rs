@@ -39,6 +39,7 @@ pub(super) fn unpool(
     initial: Value,
 ) -> Option<Value> {
     let (Op::Pad(padding), &[source, filler]) = g.definition(x)? else { return None };
+    require(g.ty(source).count() > 0)?;
     let is_zero = |x: Value| g.constant(x).is_some_and(|literal| literal.bits_at(0) == 0);
     require(
         combiner.sole_op() == Some(BinaryOp::Add)
