@@ -10,7 +10,7 @@ use std::ops::Range;
 use hlox_ir::{Convolution, Dims, MAX_RANK, Op, Padding, Value, Values, WindowAxis};
 use smallvec::smallvec;
 
-use crate::query::require;
+use crate::query::{has_zero, require};
 use crate::rewriter::Rewriter;
 use crate::{MIN_LIBRARY_WORK, Processor};
 
@@ -29,7 +29,7 @@ pub(crate) fn split(g: &mut Rewriter, op: &Op, operands: &[Value]) -> Option<Val
     // cuDNN skips the zeros by itself.
     let has_library =
         g.options().processor == Processor::Gpu && work >= MIN_LIBRARY_WORK && result.element.is_float();
-    require(work >= LEAST_WORK && !has_library && g.ty(input).count() > 0)?;
+    require(work >= LEAST_WORK && !has_library && g.ty(input).count() > 0 && has_zero(g.element(input)))?;
     let mut axes = convolution.window.iter().filter(|axis| can_split(axis));
     let count = axes.try_fold(1, |count: usize, axis| count.checked_mul(runs(convolution, axis).len()))?;
     require(count <= MAX_CONVOLUTIONS && result.rank() < MAX_RANK)?;

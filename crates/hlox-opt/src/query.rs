@@ -1,6 +1,6 @@
 //! Questions that rules ask about the values built so far.
 
-use hlox_ir::{BinaryOp, Dims, Function, Op, Scalar, UnaryOp, Value};
+use hlox_ir::{BinaryOp, Dims, ElementType, Function, Op, Scalar, UnaryOp, Value};
 
 /// Leaves a rule early, with `?`, unless `condition` holds.
 pub(crate) fn require(condition: bool) -> Option<()> {
@@ -88,6 +88,11 @@ impl Query for Function {
             op => op.is_elementwise(),
         })
     }
+}
+
+/// Whether the type has a zero. The one that has none has no sign either.
+pub(crate) fn has_zero(element: ElementType) -> bool {
+    element != ElementType::F8E8M0FNU
 }
 
 /// The axes whose size is not 1.

@@ -1,9 +1,11 @@
 //! The rearrangement itself, and the convolution that reads a rearranged input.
 
 use hlox_ir::{
-    Builder, Convolution, ConvolutionAxes, Dims, ElementType, Function, Literal, Node, Op, Padding, Scalar,
-    ShapeError, TensorType, Value, WindowAxis,
+    Builder, Convolution, ConvolutionAxes, Dims, Function, Literal, Node, Op, Padding, Scalar, ShapeError,
+    TensorType, Value, WindowAxis,
 };
+
+use crate::query::has_zero;
 
 /// From this many input channels on, a convolution has enough of them.
 const MANY_CHANNELS: usize = 32;
@@ -25,7 +27,7 @@ pub(super) fn qualifying<'a>(function: &Function, node: &'a Node) -> Option<&'a 
         let undilated = axis.base_dilation == 1 && axis.window_dilation == 1;
         undilated && !axis.reversed && axis.low >= 0 && axis.high >= 0 && axis.size >= axis.stride
     };
-    let can_be_padded = |ty: &TensorType| ty.count() > 0 && ty.element != ElementType::F8E8M0FNU;
+    let can_be_padded = |ty: &TensorType| ty.count() > 0 && has_zero(ty.element);
     let qualifies = (1..=3).contains(&window.len())
         && window.iter().all(is_plain)
         && window.iter().any(|axis| axis.stride > 1)

@@ -4,7 +4,7 @@ use hlox_ir::{BinaryOp, ElementType, Op, Scalar, UnaryOp, Value};
 
 use super::logic;
 use crate::cse::commutes;
-use crate::query::{Query, require};
+use crate::query::{Query, has_zero, require};
 use crate::ranges::Range;
 use crate::rewriter::Rewriter;
 
@@ -14,6 +14,7 @@ pub(super) fn unary(g: &mut Rewriter, op: UnaryOp, x: Value) -> Option<Value> {
         (Real, _) if g.element(x).is_float() => Some(x),
         (Real, Some((Op::Binary(BinaryOp::Complex), &[part, _])))
         | (Imag, Some((Op::Binary(BinaryOp::Complex), &[_, part]))) => Some(part),
+        (Negate, _) if !has_zero(g.element(x)) => None,
         (Negate | Not, Some((&Op::Unary(inner), &[source]))) if inner == op => Some(source),
         (Abs, Some((Op::Unary(Abs), _))) => Some(x),
         _ => None,

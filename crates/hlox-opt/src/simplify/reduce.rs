@@ -5,7 +5,7 @@ use hlox_ir::{
 };
 use smallvec::smallvec;
 
-use crate::query::{Query, Spread, require};
+use crate::query::{Query, Spread, has_zero, require};
 use crate::rewriter::Rewriter;
 
 pub(super) fn reduce(g: &mut Rewriter, axes: &Dims, combiner: &Region, operands: &[Value]) -> Option<Values> {
@@ -39,7 +39,7 @@ pub(super) fn unpool(
     initial: Value,
 ) -> Option<Value> {
     let (Op::Pad(padding), &[source, filler]) = g.definition(x)? else { return None };
-    require(g.ty(source).count() > 0)?;
+    require(g.ty(source).count() > 0 && has_zero(g.element(source)))?;
     let is_zero = |x: Value| g.constant(x).is_some_and(|literal| literal.bits_at(0) == 0);
     require(
         combiner.sole_op() == Some(BinaryOp::Add)
