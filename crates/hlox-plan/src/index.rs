@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use smallvec::{SmallVec, smallvec};
 
-use crate::ExprId;
+use crate::{ExprId, VOLATILE};
 
 /// Bit `i` stands for axis `i`.
 pub type AxisSet = u64;
@@ -144,7 +144,8 @@ impl Index {
         for (atom, scale) in &self.terms {
             match atom {
                 Atom::Axis(own) if *own == axis => stride = *scale,
-                _ if atom.axes() >> axis & 1 == 1 => return None,
+                // An accumulator differs from point to point, though it names no axis.
+                _ if atom.axes() & (1 << axis | VOLATILE) != 0 => return None,
                 _ => {}
             }
         }

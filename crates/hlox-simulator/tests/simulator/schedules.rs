@@ -109,6 +109,28 @@ fn scans_of_every_length_and_direction() {
 }
 
 #[test]
+fn each_point_of_a_run_looks_up_its_own_total() {
+    let reduced = "(%table: T[100], %x: I[8x1024]) -> T[1024] {
+        %zero = stablehlo.constant dense<0> : I[]
+        %i = stablehlo.reduce(%x init: %zero) applies stablehlo.maximum across dimensions = [0] : (I[8x1024], I[]) -> I[1024]";
+    let scanned = "(%table: T[100], %x: I[1024]) -> T[1024] {
+        %zero = stablehlo.constant dense<0> : I[]
+        %i = \"stablehlo.reduce_window\"(%x, %zero) ({ ^bb0(%a: I[], %b: I[]):
+          %c = stablehlo.xor %a, %b : I[]
+          stablehlo.return %c : I[]
+        }) {window_dimensions = array<i64: 1024>, padding = dense<[[1023, 0]]> : tensor<1x2xi64>} : (I[1024], I[]) -> I[1024]";
+    for start in [reduced, scanned] {
+        let text = format!(
+            "{start}
+              %y = \"stablehlo.gather\"(%table, %i) {{slice_sizes = array<i64: 1>, dimension_numbers =
+                #stablehlo.gather<collapsed_slice_dims = [0], start_index_map = [0], index_vector_dim = 1>}} : (T[100], I[1024]) -> T[1024]
+              return %y : T[1024] }}"
+        );
+        check(&text, "f32", &[]);
+    }
+}
+
+#[test]
 fn rows_share_a_block() {
     for (rows, length, element) in [(131, 1000, "f32"), (1001, 130, "bf16"), (100, 2049, "f64")] {
         let (dims, zero) = (format!("{rows}x{length}"), zero(element));
