@@ -178,7 +178,8 @@ impl Program {
     /// Adds an instruction, whose explicit operands are in Intel's order.
     pub fn push(&mut self, action: Action, code: Code, short: Code, args: &[Arg]) {
         let start = self.operands.len() as u32;
-        let template = Instruction::with(code);
+        let mut template = Instruction::new();
+        template.set_code(code);
         let mut inst = Inst { action, template, short, symbol: None, operands: start..start };
         let mut place = 0;
         for &arg in args {
