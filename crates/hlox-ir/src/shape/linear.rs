@@ -1,6 +1,7 @@
 //! Rules for products, transforms and factorisations.
 
-use super::reduction::window_count;
+use super::reduction::{window_count, window_reach};
+use super::views::bound_reach;
 use super::{MAX_ELEMENTS, Rule, are_distinct};
 use crate::{
     Convolution, ConvolutionAxes, Dims, DotDims, ElementType, FftKind, TensorType, TriangularSolve,
@@ -64,6 +65,8 @@ pub(super) fn convolution(convolution: &Convolution, [lhs, rhs]: [&TensorType; 2
         );
         dims[output.spatial[spatial]] = window_count(axis, lhs.dims[input.spatial[spatial]])?;
     }
+    let spatial = window.iter().zip(&input.spatial).map(|(axis, &own)| window_reach(axis, lhs.dims[own]));
+    bound_reach(spatial.chain([input.batch, input.feature].map(|axis| lhs.dims[axis] as i128)))?;
     let mut terms = rhs.dims.clone();
     terms.remove(kernel.batch);
     bound_work(&dims, &terms)?;

@@ -4,7 +4,7 @@ use std::iter::{once, repeat_n};
 
 use smallvec::smallvec;
 
-use super::views::padded_size;
+use super::views::{bound_reach, padded_size, reach};
 use super::{
     MAX_ELEMENTS, Operands, Rule, Types, ascend, cloned, combiner_signature, is_scalar, same_shapes,
     scalar_signature,
@@ -71,7 +71,14 @@ fn window_counts(window: &[WindowAxis], input: &TensorType) -> Rule<Dims> {
     ensure!(window.len() == input.rank(), "the window must have an entry for each axis (C4)");
     ensure!(window.iter().all(|axis| axis.size > 0), "the window is empty (C5)");
     ensure!(window.iter().all(|axis| !axis.reversed), "only a convolution's window can be reversed");
-    window.iter().zip(&input.dims).map(|(axis, &size)| window_count(axis, size)).collect()
+    let axes = window.iter().zip(&input.dims);
+    let counts = axes.clone().map(|(axis, &size)| window_count(axis, size)).collect::<Rule<_>>()?;
+    bound_reach(axes.map(|(axis, &size)| window_reach(axis, size)))?;
+    Ok(counts)
+}
+
+pub(super) fn window_reach(axis: &WindowAxis, size: usize) -> i128 {
+    reach(&axis.padding(), size).max(axis.stride.max(axis.span()) as i128)
 }
 
 pub(super) fn window_count(axis: &WindowAxis, size: usize) -> Rule<usize> {

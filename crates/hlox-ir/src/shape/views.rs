@@ -68,7 +68,24 @@ pub(super) fn pad(padding: &[Padding], [operand, value]: [&TensorType; 2]) -> Ru
         ensure!(padded >= 0, "axis {axis} would have {padded} elements (C4)");
         *size = padded as usize;
     }
+    bound_reach(padding.iter().zip(&operand.dims).map(|(padding, &size)| reach(padding, size)))?;
     Ok(result)
+}
+
+/// The length of an axis together with all that is added to it or cut from it.
+pub(super) fn reach(padding: &Padding, size: usize) -> i128 {
+    Padding { low: padding.low.abs(), high: padding.high.abs(), ..*padding }.padded_size(size)
+}
+
+/// Offsets are computed for positions in the padding too, however few of those are read.
+pub(super) fn bound_reach(reaches: impl Iterator<Item = i128>) -> Rule<()> {
+    let count = reaches.fold(1i128, |count, reach| count.saturating_mul(reach.max(1)));
+    ensure!(
+        count <= 4 * MAX_ELEMENTS as i128,
+        "with its padding, the operand is past the limit of 2^{} elements",
+        MAX_ELEMENTS.ilog2()
+    );
+    Ok(())
 }
 
 /// The padded size of an axis, if it and the padding are within the limit.

@@ -39,3 +39,16 @@ ENTRY e {
   x = f64[4] parameter(0)
   ROOT y = f64[4] negate(x), sharding={devices=[131073]<=[131073]}
 }
+
+// -----
+// Refused: with its padding
+func.func @main(%x: tensor<3x112x112xf32>, %zero: tensor<f32>) -> tensor<3x56x56xf32> {
+  %0 = "stablehlo.reduce_window"(%x, %zero) <{window_dimensions = array<i64: 1, 2, 2>,
+    window_strides = array<i64: 1, 2, 2>,
+    padding = dense<[[36028797018963968, -36028797018963968], [0, 0], [0, 0]]> : tensor<3x2xi64>}> ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %c = stablehlo.add %a, %b : tensor<f32>
+    stablehlo.return %c : tensor<f32>
+  }) : (tensor<3x112x112xf32>, tensor<f32>) -> tensor<3x56x56xf32>
+  return %0 : tensor<3x56x56xf32>
+}
