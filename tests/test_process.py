@@ -377,7 +377,7 @@ def test_calls_leave_memory_flat():
             if number == 10_000:
                 before = resident_megabytes()
             x = step(x)
-        print(x[0], resident_megabytes() - before)
+        print(float(x[0]), resident_megabytes() - before)
     """
     count, growth = run(program)
     assert count == "1000000.0" and float(growth) < 2
