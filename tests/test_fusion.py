@@ -174,6 +174,21 @@ def test_a_bf16_product_is_exact_even_where_its_terms_are_subnormal(depth, spell
     assert_array_equal(got, np.einsum(spelling, a, b).astype(np.float32))
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: jnp.abs(x[:, None] - y).sum(0),
+        lambda x, y: jnp.abs(y[:, None] - x).max(1),
+        lambda x, y: lax.reduce_window(jnp.concatenate([x, y[1:]]), 0.0, lax.add, x.shape, (1,), "VALID"),
+    ],
+    ids=["columns", "rows", "windows"],
+)
+def test_a_reduction_of_computed_terms_keeps_few_partial_results(function):
+    x, y = (positions(5, size).astype(np.float32) for size in (40_001, 1003))
+    assert_array_equal(run_on("hlox", function, x, y), run_on("cpu", function, x, y))
+    assert working_bytes(function, normal(1_000_000), normal(100_000)) < 32 << 20
+
+
 def test_a_donated_array_is_updated_in_place():
     update = jax.jit(lambda cache, row, at: cache.at[at].set(row * 2), donate_argnums=0)
     compiled = update.lower(normal(512, 64), normal(64), 7).compile()

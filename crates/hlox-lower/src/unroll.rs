@@ -34,7 +34,7 @@ pub(crate) fn step(kernel: &Kernel, axis: usize, target: &Target) -> Span {
     if tile.is_none() && vectors <= 4 && (is_patterned || vectors * cost <= 48) {
         return Span { lanes, active: extent };
     }
-    let mut parts = wanted_parts(nest, axis, nest.points() / lanes * cost, target);
+    let mut parts = wanted_parts(nest, axis, (nest.points() / lanes).saturating_mul(cost), target);
     while parts > 1 && (parts >= 2 * vectors || parts * cost > CODE_BUDGET || !divides_tile(parts * lanes)) {
         parts /= 2;
     }

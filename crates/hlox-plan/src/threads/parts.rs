@@ -1,6 +1,6 @@
 //! Divides a long serial axis among blocks, where the parallel points alone would leave most idle.
 
-use hlox_ir::{BinaryOp, Dims};
+use hlox_ir::{BinaryOp, Dims, MAX_ELEMENTS};
 
 use super::{FULL_THREADS, MULTIPROCESSORS, Staging, Threads};
 use crate::task::{Buffer, Buffers};
@@ -34,6 +34,7 @@ pub(super) fn divide(
     };
     let is_shared = threads.is_along_serial(nest) && threads.staging == Staging::None;
     let parts = wanted.min(length / least).max(if is_shared { 0 } else { length / MAX_TERMS });
+    let parts = parts.min(MAX_ELEMENTS / rows.max(1));
     let fewest = if threads.staging != Staging::None && length >= 4 * MIN_DEPTH { 2 } else { 4 };
     if parts < fewest || nest.points().saturating_mul(nest.cost()) < MIN_DIVIDED_WORK {
         return None;

@@ -105,7 +105,7 @@ impl Group {
         (offsets.into_iter().map(|offset| start + offset).collect(), end)
     }
 
-    pub(super) fn choose_tile(&mut self) {
+    pub(super) fn choose_tile(&mut self, buffers: &Buffers) {
         let cycles = self.cycles();
         let splits_reduction = self.members.iter().any(Member::splits_reduction);
         let nest = self.members[0].nest();
@@ -131,7 +131,8 @@ impl Group {
             }
             if member.splits_reduction() {
                 // Partial results should be few beside the terms.
-                tile = tile.max((16 * self.units).div_ceil(member.extent()).next_power_of_two());
+                let least = (16 * self.units).div_ceil(member.extent());
+                tile = tile.max(least.max(self.units / member.most_parts(buffers)).next_power_of_two());
             }
             if member.nest().mode == Mode::Scatter {
                 // Every task reads all the indices, and narrow ones would share cache lines.

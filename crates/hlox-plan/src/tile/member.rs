@@ -1,5 +1,7 @@
 //! One nest of a group, and the axis along which tasks divide it.
 
+use hlox_ir::MAX_ELEMENTS;
+
 use crate::axes::gcd;
 use crate::schedule::Scheduled;
 use crate::task::{Buffer, Buffers};
@@ -9,6 +11,9 @@ use crate::{AxisSet, Index, Mode, Nest, Schedule, members, threads};
 pub(super) const MIN_UNITS: usize = 16;
 /// A longer sum is cut into blocks, to stay accurate.
 pub(super) const MAX_SERIAL_POINTS: usize = 1 << 15;
+/// A sum may always have this many parts, or this many partial results.
+const FEW_PARTS: usize = 32;
+const FEW_PARTIALS: usize = 1 << 20;
 
 pub(crate) struct Member {
     pub scheduled: Scheduled,
@@ -88,6 +93,17 @@ impl Member {
 
     pub(super) fn splits_reduction(&self) -> bool {
         self.axis.is_some_and(|axis| self.nest().is_serial(axis))
+    }
+
+    /// How many parts a reduction may be cut into. Its terms may be computed, and far more than any array
+    /// holds, so its partial results are kept small beside what it reads.
+    pub(super) fn most_parts(&self, buffers: &Buffers) -> usize {
+        let nest = self.nest();
+        let results = nest.span(nest.parallel()).max(1);
+        let largest = nest.loads().map(|(buffer, _)| buffers[buffer].count).max().unwrap_or(0);
+        let for_accuracy = nest.span(nest.serial) / MAX_SERIAL_POINTS;
+        let parts = (FEW_PARTIALS.max(largest / 8) / results).max(FEW_PARTS).max(for_accuracy);
+        parts.min(MAX_ELEMENTS / results).max(1)
     }
 
     /// Whether each row touches only its own equal part of the buffer.

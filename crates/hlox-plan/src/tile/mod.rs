@@ -42,7 +42,7 @@ fn finish<'a>(mut group: Group, device: Device, buffers: &mut Buffers, tasks: &m
     if device.is_gpu() {
         group.tile = threads::choose_tile(&group)
     } else {
-        group.choose_tile()
+        group.choose_tile(buffers)
     }
     let combining = group.split_reductions(buffers);
     tasks.push(Task::Group(group));

@@ -52,3 +52,17 @@ func.func @main(%x: tensor<3x112x112xf32>, %zero: tensor<f32>) -> tensor<3x56x56
   }) : (tensor<3x112x112xf32>, tensor<f32>) -> tensor<3x56x56xf32>
   return %0 : tensor<3x56x56xf32>
 }
+
+// -----
+// The partial results of so long a window were more than can be counted.
+// Refused: too large for a GPU
+func.func @main(%x: tensor<3x112x112xf32>, %zero: tensor<f32>) -> tensor<13424036x56x56xf32> {
+  %0 = "stablehlo.reduce_window"(%x, %zero) <{window_dimensions = array<i64: 3556769793, 3, 3>,
+    window_strides = array<i64: 327681, 2, 2>,
+    padding = dense<[[0, 4402358255616], [0, 1], [0, 1]]> : tensor<3x2xi64>}> ({
+  ^bb0(%a: tensor<f32>, %b: tensor<f32>):
+    %c = stablehlo.minimum %a, %b : tensor<f32>
+    stablehlo.return %c : tensor<f32>
+  }) : (tensor<3x112x112xf32>, tensor<f32>) -> tensor<13424036x56x56xf32>
+  return %0 : tensor<13424036x56x56xf32>
+}
