@@ -49,6 +49,7 @@ impl<'p> Registry<'p> {
         let (mut b, parameters) = Builder::new(3);
         let &[context, given, arena] = parameters.as_slice() else { unreachable!("there are three") };
         let (table, failure) = (b.local(0), b.block(&[Type::ADDRESS]));
+        let (failed_call, _) = b.block(&[]);
         let mut driver = Driver {
             registry: self,
             b,
@@ -57,6 +58,7 @@ impl<'p> Registry<'p> {
             table_slots: 0,
             scalars: Scalars::default(),
             failure: failure.0,
+            failed_call,
             is_in_loop: false,
         };
         let entries = |range: std::ops::Range<usize>| range.map(|at| Address::Entry(given, at)).collect();
@@ -70,6 +72,9 @@ impl<'p> Registry<'p> {
 
         let Driver { mut b, table_slots, .. } = driver;
         control::succeed(&mut b);
+        b.switch_to(failed_call);
+        let status = b.load(Type::ADDRESS, table, 0);
+        b.terminate(Terminator::Return(status));
         b.switch_to(failure.0);
         b.terminate(Terminator::Return(failure.1[0]));
         let mut function = b.finish();
@@ -122,6 +127,8 @@ struct Driver<'r, 'p> {
     scalars: Scalars,
     /// Returns its parameter as the status.
     failure: Block,
+    /// Returns the table's first entry as the status.
+    failed_call: Block,
     is_in_loop: bool,
 }
 
@@ -216,20 +223,22 @@ impl<'p> Driver<'_, 'p> {
 
     fn call_checked(&mut self, call: Op, args: &[Value]) {
         let status = self.b.inst(call, args, Type::ADDRESS);
-        self.go_on_if_zero(status);
+        // For each value that leaves its block, regalloc2 clears a table as long as the function.
+        self.set_entry(0, status);
+        self.go_on_if_zero(status, (self.failed_call, &[]));
     }
 
     fn check_stop(&mut self) {
         let flag = self.context_word(abi::STOP);
         let flag = self.b.inst(Op::Load { access: Access::U8, offset: 0 }, &[flag], Type::scalar(Kind::I32));
         let status = self.b.cast(Cast::ZeroExtend, flag, Kind::I64);
-        self.go_on_if_zero(status);
+        self.go_on_if_zero(status, (self.failure, &[status]));
     }
 
-    fn go_on_if_zero(&mut self, status: Value) {
+    fn go_on_if_zero(&mut self, status: Value, otherwise: (Block, &[Value])) {
         let success = word(&mut self.b, 0);
         let (succeeded, (next, _)) = (self.b.compare(Condition::Eq, status, success), self.b.block(&[]));
-        self.b.branch(succeeded, (next, &[]), (self.failure, &[status]));
+        self.b.branch(succeeded, (next, &[]), otherwise);
         self.b.switch_to(next);
     }
 
