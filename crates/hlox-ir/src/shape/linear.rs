@@ -2,7 +2,7 @@
 
 use super::reduction::{window_count, window_reach};
 use super::views::bound_reach;
-use super::{MAX_ELEMENTS, Rule, are_distinct};
+use super::{MAX_ELEMENTS, Rule, are_distinct, is_countable};
 use crate::{
     Convolution, ConvolutionAxes, Dims, DotDims, ElementType, FftKind, TensorType, TriangularSolve,
     select_axes,
@@ -34,8 +34,11 @@ pub(super) fn dot(dims: &DotDims, element: ElementType, [lhs, rhs]: [&TensorType
 
 /// A product's loops run over its results and their terms together, which must be countable.
 fn bound_work(results: &[usize], terms: &[usize]) -> Rule<()> {
-    let work = results.iter().chain(terms).fold(1usize, |work, &size| work.saturating_mul(size.max(1)));
-    ensure!(work <= MAX_ELEMENTS, "it is past the limit of 2^{} multiplications", MAX_ELEMENTS.ilog2());
+    ensure!(
+        is_countable(results.iter().chain(terms)),
+        "it is past the limit of 2^{} multiplications",
+        MAX_ELEMENTS.ilog2()
+    );
     Ok(())
 }
 

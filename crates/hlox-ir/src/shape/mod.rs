@@ -131,10 +131,14 @@ fn apply_rule(op: &Op, operands: Operands) -> Rule<Types> {
     Ok(smallvec![single?])
 }
 
+/// Whether axes of these sizes hold at most [`MAX_ELEMENTS`], counting empty ones as 1.
+fn is_countable<'a>(sizes: impl IntoIterator<Item = &'a usize>) -> bool {
+    sizes.into_iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1))) <= MAX_ELEMENTS
+}
+
 fn within_limits(ty: &TensorType) -> Rule<()> {
     ensure!(ty.rank() <= MAX_RANK, "a tensor has {} axes, and the limit is {MAX_RANK}", ty.rank());
-    let count = ty.dims.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
-    ensure!(count <= MAX_ELEMENTS, "{ty} is past the limit of 2^{} elements", MAX_ELEMENTS.ilog2());
+    ensure!(is_countable(&ty.dims), "{ty} is past the limit of 2^{} elements", MAX_ELEMENTS.ilog2());
     ensure!(ty.element != ElementType::Token || ty.rank() == 0, "a token has no axes");
     Ok(())
 }
