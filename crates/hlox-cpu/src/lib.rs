@@ -16,6 +16,5 @@ pub use compile::{Stage, compile, emit, host_function, target_name};
 pub use error::Error;
 pub use executable::Executable;
 pub use hlox_plan::HostCall;
-pub use hlox_runtime::{has_stop_flag, with_current_stop_flag, with_stop_flag};
 pub use parts::{Parts, machine_key};
 pub use probes::{Probes, Reading, Span, compile_with_probes};

@@ -62,7 +62,6 @@ pub use executable::Executable;
 pub use files::{TensorFile, TensorFormat};
 pub use graph::{Expr, Graph, Operand};
 pub use half::{bf16, f16};
-pub use hlox_cpu::with_stop_flag;
 /// The parts of a [`Report`].
 pub use hlox_explain::report;
 pub use hlox_explain::report::Report;
@@ -71,6 +70,7 @@ pub use hlox_import::STABLEHLO_VERSION;
 pub use hlox_ir as ir;
 pub use hlox_ir::{ElementType, HostFunction, TensorType};
 pub use hlox_opt::{InputShuffle, OPTIONS, Options, PASSES, PassStats};
+pub use hlox_runtime::with_stop_flag;
 pub use hlox_runtime::{Memory, OutOfMemory};
 pub use hlox_spmd::{Grid, Placement, Tiling};
 pub use inputs::{Argument, Inputs};

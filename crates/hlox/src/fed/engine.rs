@@ -5,8 +5,6 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use hlox_cpu::{with_current_stop_flag, with_stop_flag};
-
 use super::block::{Folded, Job};
 use super::collector::{Collector, POLL_INTERVAL};
 use super::{Clients, Error, Result};
@@ -94,12 +92,10 @@ pub(super) fn run_locally(
     // Two tasks take the pool, so that each client's kernels stay on one core. A lone block has all cores.
     // Other threads may take all the tasks, and then this one tries again.
     while left > 0 && !team.is_led.load(Relaxed) {
-        with_current_stop_flag(|flag| {
-            hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
-                0 => lead(),
-                _ if thread < workers => with_stop_flag(flag, || team.help()),
-                _ => {}
-            });
+        hlox_runtime::parallel_for(workers.max(2).min(left), &|_, thread| match thread {
+            0 => lead(),
+            _ if thread < workers => team.help(),
+            _ => {}
         });
     }
     leader.into_inner().unwrap_or_else(PoisonError::into_inner).1
